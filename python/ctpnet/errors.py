@@ -1,0 +1,28 @@
+"""What cTPnet tells its users when input is wrong or weak."""
+
+import warnings
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """Input that would give a wrong answer. The message names the cause and the remedy."""
+
+
+class CTPnetWarning(UserWarning):
+    """Input that gives a weak answer."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CTPnetWarning, stacklevel=3)
+
+
+def require_choice(option: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InputError(f"{option} must be one of {listed}, not {value!r}.")
+
+
+def first_few(names: Collection[object], limit: int = 5) -> str:
+    """Names for a message, cut short when there are many."""
+    shown = ", ".join(str(name) for name in list(names)[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

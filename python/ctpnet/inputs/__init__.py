@@ -1,0 +1,1 @@
+"""Any input, turned into names and blocks of counts."""

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    folder = os.environ.get("CTPNET_DATA")
+    if not folder:
+        pytest.skip("CTPNET_DATA is not set")
+    return Path(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a missing library or data folder is a failure; only SAVERX may be absent."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("saverx"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipping is not allowed in CI: {report.longrepr}"
+    return report
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "saverx: needs the original SAVERX, and skips without it")
