@@ -1,0 +1,1 @@
+"""Transforms and scores, on plain arrays."""
