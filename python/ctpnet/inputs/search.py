@@ -1,0 +1,154 @@
+"""Find the counts among a data set's modalities and matrices, by their values."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ctpnet.errors import InputError, first_few
+from ctpnet.inputs.annotations import feature_kinds, features_of, plain
+from ctpnet.inputs.dataset import Dataset, Slot
+from ctpnet.inputs.matrices import RowReader, keep_columns, stack, without_duplicates
+from ctpnet.inputs.values import NotCountsError, Reading, decide
+
+SAMPLE_RUNS = 8
+RUN_CELLS = 16
+RNA_MODALITIES = ("rna", "gex", "geneexpression", "mrna", "scrna", "transcriptome")
+# RNA velocity's layers hold whole numbers, but only a part of each gene's molecules.
+NEVER_BY_DEFAULT = ("unspliced", "ambiguous", "spanning", "nascent")
+LAST_RESORT = ("spliced", "mature")
+
+
+@dataclass(frozen=True)
+class Found:
+    slot: Slot
+    genes: np.ndarray
+    read: RowReader
+    reading: Reading
+    empty: bool
+
+    @property
+    def merit(self) -> tuple[bool, bool, int, bool, bool]:
+        """Most genes first. Then whole counts, then recovered ones, which are verified too."""
+        return (
+            not self.empty,
+            self.slot.key not in LAST_RESORT,
+            int(self.genes.sum()),
+            self.reading.whole,
+            self.reading.values != "counts",
+        )
+
+
+def modality(dataset: Dataset, key: str) -> Dataset:
+    """One modality, whose obs columns fall back to those that all modalities share."""
+    part = dataset.modalities[key]()
+
+    def obs_column(name: str) -> pd.Series | None:
+        own = part.obs_column(name)
+        if own is not None or (shared := dataset.obs_column(name)) is None:
+            return own
+        return shared if shared.index.equals(part.cells) else shared.reindex(part.cells)
+
+    return replace(
+        part,
+        name=dataset.name,
+        slots=[replace(slot, location=f"mod[{key!r}].{slot.location}") for slot in part.slots],
+        obs_column=obs_column,
+        obs_levels=lambda name: list(part.obs_levels(name)) or dataset.obs_levels(name),
+    )
+
+
+def rna_of(dataset: Dataset, layer: str | None) -> tuple[Dataset, str | None]:
+    """The part that holds RNA, and the layer within it. `layer` may be "modality/layer"."""
+    if not dataset.modalities:
+        return dataset, layer
+    key, _, inner = (layer or "").partition("/")
+    if key in dataset.modalities:
+        return modality(dataset, key), inner or None
+    named = [key for key in dataset.modalities if plain(key) in RNA_MODALITIES]
+    if len(named) == 1:
+        return modality(dataset, named[0]), layer
+    parts = [modality(dataset, key) for key in named or dataset.modalities]
+    return max(parts, key=_known_genes), layer
+
+
+def _known_genes(dataset: Dataset) -> float:
+    from ctpnet.inputs.genes import share_of_known_genes
+
+    namings = (features_of(slot.var).names for slot in dataset.slots)
+    return max((len(names) * share_of_known_genes(names) for names in namings), default=0)
+
+
+def find_counts(dataset: Dataset, layer: str | None, values: str) -> Found:
+    if len(dataset.cells) == 0:
+        raise InputError(f"{dataset.name} holds no cells. Check the step that filtered them.")
+    candidates = [(slot, feature_kinds(slot.var)[0]) for slot in _slots(dataset, layer)]
+    candidates = [(slot, genes) for slot, genes in candidates if genes.any()]
+    if not candidates:
+        raise InputError(
+            f"{dataset.name} holds no genes. Give the gene expression matrix, not antibodies, "
+            "hashtags or peaks alone."
+        )
+    candidates.sort(key=lambda pair: (pair[0].key in LAST_RESORT, -pair[1].sum()))
+    best, refusals = None, []
+    for slot, genes in candidates:
+        at_best = (True, slot.key not in LAST_RESORT, genes.sum(), True, False)
+        if best is not None and best.merit >= at_best:
+            break
+        read = keep_columns(slot.open(), genes)
+        sample = _sample(read, len(dataset.cells))
+        try:
+            reading = _reading(sample, values, chosen=layer is not None or slot.key == "X")
+        except NotCountsError as refusal:
+            refusals.append(f"{slot.location} holds {refusal}")
+            continue
+        found = Found(slot, genes, read, reading, empty=not sample.data.any())
+        if best is None or found.merit > best.merit:
+            best = found
+    if best is None or (best.empty and refusals):
+        raise InputError(
+            f"{dataset.name} has no usable counts: {'; '.join(refusals)}. Give the raw UMI "
+            "counts, and name their place with layer= if need be."
+            + (" If these are corrected counts, say values='counts'." * _may_be_counts(refusals))
+        )
+    return best
+
+
+def _reading(sample: sparse.csr_matrix, values: str, *, chosen: bool) -> Reading:
+    return decide(sample, values)
+
+
+def _may_be_counts(refusals: list[str]) -> bool:
+    return any("turn back" in refusal for refusal in refusals)
+
+
+def _slots(dataset: Dataset, layer: str | None) -> list[Slot]:
+    """The matrices to look at, in the order that settles ties."""
+    if not dataset.slots:
+        raise InputError(f"{dataset.name} has no X, raw or layers. Save it with its counts.")
+    if layer is None:
+        slots = [slot for slot in dataset.slots if slot.key not in NEVER_BY_DEFAULT]
+        order = {"X": 0, "counts": 1}
+        return sorted(slots, key=lambda s: order.get(s.key, 2 if "count" in s.key.lower() else 3))
+    # Reversed, so that a layer called "raw" wins over .raw, which is also "raw.X".
+    for slot in reversed(dataset.slots):
+        if layer in (slot.key, slot.location):
+            return [slot]
+    if layer == "X":
+        return dataset.slots[:1]
+    keys = first_few([repr(slot.key) for slot in dataset.slots], limit=20)
+    raise InputError(f"{dataset.name} has no layer {layer!r}. Choose from {keys}.")
+
+
+def _sample(read: RowReader, n_cells: int) -> sparse.csr_matrix:
+    """Runs of cells from first to last. If all are empty, the first cells that are not."""
+    if n_cells <= SAMPLE_RUNS * RUN_CELLS:
+        return without_duplicates(read(0, n_cells))
+    starts = np.linspace(0, n_cells - RUN_CELLS, SAMPLE_RUNS).astype(int).tolist()
+    sample = stack([read(start, start + RUN_CELLS) for start in starts])
+    for start in range(0, n_cells, 2048):
+        if sample.data.any():
+            break
+        sample = read(start, min(start + 2048, n_cells))
+    return without_duplicates(sample)

@@ -1,0 +1,1 @@
+"""Result files that appear whole or not at all."""
