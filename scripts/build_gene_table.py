@@ -12,7 +12,7 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from ctpnet.inputs.genes_spelling import fold
+from ctpnet.inputs.genes_spelling import ENSEMBL_ID, fold
 
 TABLE = Path(__file__).parents[1] / "python/ctpnet/inputs/tables/genes.tsv"
 CORRECTIONS = Path(__file__).with_name("gene_corrections.tsv")
@@ -27,6 +27,8 @@ GENES = """
            _id IN (SELECT _id FROM chromosomes WHERE chromosome = 'MT')
     FROM gene_info JOIN genetype USING (_id) WHERE gene_type != 'biological-region' ORDER BY _id
 """
+CODING, NONCODING, READTHROUGH, PSEUDOGENE = range(4)
+RANKS = {"protein-coding": CODING, "other": NONCODING, "ncRNA": NONCODING, "rRNA": NONCODING}
 PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9._-]+")
 
 
@@ -35,14 +37,20 @@ def mitochondrial_symbol(symbol: str) -> str:
     return "MT-" + symbol.replace("COX", "CO").replace("CYTB", "CYB").replace("TRN", "T")
 
 
-def read_genes(database: sqlite3.Connection) -> tuple[dict[int, str], dict[str, int]]:
+def read_genes(
+    database: sqlite3.Connection, corrections: dict[str, str]
+) -> tuple[dict[int, str], dict[str, int]]:
     """Symbols by the database's key, and a rank that settles which gene owns a shared id."""
     symbols, rank = {}, {}
     for key, symbol, kind, description, mitochondrial in database.execute(GENES):
         if re.fullmatch(r"LOC\d+", symbol) or not PLAIN_NAME.fullmatch(symbol):
             continue
-        symbols[key] = mitochondrial_symbol(symbol) if mitochondrial else symbol
-        rank[symbols[key]] = 3 if "readthrough" in description else int(kind != "protein-coding")
+        symbol = mitochondrial_symbol(symbol) if mitochondrial else corrections.get(symbol, symbol)
+        symbols[key] = symbol
+        if "readthrough" in description:
+            rank[symbol] = READTHROUGH
+        else:
+            rank.setdefault(symbol, RANKS.get(kind, PSEUDOGENE))
     return symbols, rank
 
 
@@ -56,52 +64,58 @@ def read_owners(
     return owners
 
 
-def build(database: sqlite3.Connection) -> str:
-    symbols, rank = read_genes(database)
+def read_corrections() -> dict[str, str]:
+    """From an id, a former symbol or a symbol since replaced, to the gene's present symbol."""
+    lines = CORRECTIONS.read_text("utf-8").splitlines()
+    rows = (line.split("\t") for line in lines if line and not line.startswith("#"))
+    return {name: symbol for symbol, names in rows for name in names.split()}
+
+
+def assign_ids(
+    database: sqlite3.Connection, symbols: dict[int, str], rank: dict[str, int]
+) -> dict[str, str]:
+    """Each id's gene, with a gene's best id before its others. An id in dispute is left out."""
     by_ncbi = read_owners(database, "SELECT * FROM ncbi2ensembl", symbols)
     by_ensembl = read_owners(database, "SELECT * FROM ensembl2ncbi", symbols)
-    aliases = read_owners(database, "SELECT * FROM alias", symbols)
-
-    id_owner = {}
-    for ensembl in by_ncbi.keys() | by_ensembl.keys():
-        claims = by_ncbi.get(ensembl) or by_ensembl[ensembl]
-        best = [symbol for symbol in claims if rank[symbol] == min(map(rank.__getitem__, claims))]
+    owners = {}
+    # NCBI's own choice lies on the primary assembly; the others are mostly alternate haplotypes.
+    for ensembl in sorted(by_ncbi) + sorted(by_ensembl.keys() - by_ncbi.keys()):
+        claims = {
+            symbol: (rank[symbol], symbol not in by_ensembl[ensembl])
+            for symbol in by_ncbi.get(ensembl) or by_ensembl[ensembl]
+        }
+        best = [symbol for symbol, claim in claims.items() if claim == min(claims.values())]
         if len(best) == 1:
-            id_owner[ensembl] = best[0]
+            owners[ensembl] = best[0]
+    return owners
 
-    claims_on = defaultdict(set)
-    for alias, owners in aliases.items():
-        claims_on[fold(alias)] |= owners
-    current = set(map(fold, rank))
-    alias_owner = {
-        fold(alias): (alias, *claims_on[fold(alias)])
-        for alias in sorted(aliases, reverse=True)
-        if len(claims_on[fold(alias)]) == 1
-        and fold(alias) not in current
-        and PLAIN_NAME.fullmatch(alias)
+
+def assign_aliases(database: sqlite3.Connection, symbols: dict[int, str]) -> dict[str, str]:
+    """The gene of each alias that names one gene only and is no gene's current symbol."""
+    claims, spelling = defaultdict(set), {}
+    for alias, owners in sorted(read_owners(database, "SELECT * FROM alias", symbols).items()):
+        claims[fold(alias)] |= owners
+        spelling.setdefault(fold(alias), alias)
+    current = set(map(fold, symbols.values()))
+    return {
+        spelling[alias]: owners.pop()
+        for alias, owners in claims.items()
+        if len(owners) == 1 and alias not in current and PLAIN_NAME.fullmatch(alias)
     }
 
-    preferred = set()
-    for line in CORRECTIONS.read_text("utf-8").splitlines():
-        if line and not line.startswith("#"):
-            symbol, names = line.split("\t")
-            for name in names.split():
-                if name.startswith("ENSG"):
-                    id_owner[name] = symbol
-                    preferred.add(name)
-                else:
-                    alias_owner[fold(name)] = (name, symbol)
 
+def build(database: sqlite3.Connection) -> str:
+    corrections = read_corrections()
+    symbols, rank = read_genes(database, corrections)
+    owners = assign_ids(database, symbols, rank) | assign_aliases(database, symbols) | corrections
     ids, former = defaultdict(list), defaultdict(list)
-    # NCBI's own choice lies on the primary assembly; the others are mostly alternate haplotypes.
-    for ensembl in sorted(id_owner, key=lambda e: (e not in preferred, e not in by_ncbi, e)):
-        ids[id_owner[ensembl]].append(ensembl)
-    for alias, symbol in sorted(alias_owner.values()):
-        former[symbol].append(alias)
+    for name, symbol in owners.items():
+        (ids if ENSEMBL_ID.fullmatch(name) else former)[symbol].append(name)
+    # Pseudogenes that Ensembl lacks are in no reference.
+    kept = {symbol for symbol in rank if ids[symbol] or rank[symbol] < PSEUDOGENE}
     rows = (
         (symbol, "".join(ids[symbol][:1]), " ".join(ids[symbol][1:]), " ".join(former[symbol]))
-        for symbol in sorted(rank)
-        if fold(symbol) not in alias_owner and (ids[symbol] or rank[symbol] == 0)
+        for symbol in sorted(kept | set(corrections.values()))
     )
     return HEADER + "".join("\t".join(row) + "\n" for row in rows)
 
