@@ -53,6 +53,12 @@ def _as_text(value: Any) -> str:
     return "" if pd.isna(value) is True else str(value)
 
 
+def are_row_numbers(names: pd.Index) -> bool:
+    """Whether names only count the rows, as R and pandas do when there are none."""
+    first = names[:100].tolist()
+    return any(first == [str(start + row) for row in range(len(first))] for start in (0, 1))
+
+
 def require_size(name: str, n_cells: int, n_features: int) -> None:
     if n_cells > MAX_CELLS:
         raise InputError(

@@ -15,7 +15,14 @@ import scipy.io
 from scipy import sparse
 
 from ctpnet.errors import InputError, first_few
-from ctpnet.inputs.dataset import Dataset, Slot, as_names, require_shape, require_size
+from ctpnet.inputs.dataset import (
+    Dataset,
+    Slot,
+    are_row_numbers,
+    as_names,
+    require_shape,
+    require_size,
+)
 from ctpnet.inputs.hdf5 import choose_genome
 from ctpnet.inputs.regroup import regroup
 
@@ -69,7 +76,7 @@ def from_market(path: Path, resources: ExitStack, layer: str | None) -> Dataset:
     name = PurePosixPath(matrix)
     rows = partial(regroup, pieces(), shape, resources)
     slot = Slot(name.parent.name or "X", matrix, _var(features), rows)
-    return Dataset(str(path), as_names(barcodes.iloc[:, -1 if _numbered(barcodes) else 0]), [slot])
+    return Dataset(str(path), _named_columns(barcodes)[0], [slot])
 
 
 def _listing(folder: Path, pattern: str = "*") -> Files:
@@ -174,15 +181,13 @@ def _without_header(names: pd.DataFrame, expected: int) -> pd.DataFrame:
     return names.iloc[1:] if is_header else names
 
 
-def _numbered(names: pd.DataFrame) -> bool:
-    """Whether the first column is R's or pandas' row numbers."""
-    first = names.iloc[:100, 0].tolist()
-    counted = (list(map(str, range(start, start + len(first)))) for start in (0, 1))
-    return names.shape[1] > 1 and first in counted
+def _named_columns(names: pd.DataFrame) -> list[pd.Index]:
+    columns = [as_names(names[column]) for column in names]
+    return columns[1:] if len(columns) > 1 and are_row_numbers(columns[0]) else columns
 
 
 def _var(features: pd.DataFrame) -> pd.DataFrame:
-    columns = [as_names(features[column]) for column in features][int(_numbered(features)) :]
+    columns = _named_columns(features)
     if len(columns) == 1:
         return pd.DataFrame(index=columns[0])
     ids, symbols, *rest = columns

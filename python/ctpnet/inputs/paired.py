@@ -160,7 +160,7 @@ def _read_columns(dataset: Dataset, slot: Slot, columns: np.ndarray) -> pd.DataF
         values[start:stop] = read(start, stop).toarray()
     names = as_names(features_of(slot.var[columns]).names)
     ours = dataset.marked_by_ctpnet and columns.all() and (np.rint(values) != values).any()
-    if ours or "ctpnet_flag" in names:
+    if ours:
         raise _UnusableError(IMPUTED)
     return pd.DataFrame(values, index=dataset.cells, columns=names)
 
@@ -189,7 +189,7 @@ def _first_usable(candidates: list[Candidate], name: str) -> pd.DataFrame:
 
 
 def _as_counts(frame: pd.DataFrame) -> pd.DataFrame:
-    if "ctpnet_flag" in frame.columns:
+    if "ctpnet_familiarity" in frame.columns:
         raise _UnusableError(IMPUTED)
     try:
         values = frame.to_numpy(np.float32, na_value=np.nan, copy=True)

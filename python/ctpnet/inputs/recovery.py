@@ -16,7 +16,8 @@ LARGEST_SMALLEST_COUNT = 200
 # The unit must be known this well, and most counts must be pinned to within MAX_SLACK.
 MAX_UNIT_ERROR = 0.03
 MAX_SLACK = 0.2
-MAX_LOG = 25.0
+# The natural log of 25 million, more than any normalised value.
+MAX_LOG = 17.0
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def recover(
         fits &= unit_error <= MAX_UNIT_ERROR
         if not fits.all():
             _fit_without_ones(ratios, slack, unit_error, block, counts, fits)
+    if base is not None:
+        fits &= per_cell(np.maximum, block.data, indptr) * np.log(base) < MAX_LOG
     return wrap_csr(counts, block.indices, indptr, block.shape[1]), fits
 
 

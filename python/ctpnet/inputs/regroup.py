@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,23 +21,25 @@ ENTRY = np.dtype([("cell", np.uint16), ("gene", np.int32), ("value", np.float32)
 class Regrouped:
     """Entries sorted into bands of cells in one pass. Large matrices go to a temporary file."""
 
-    def __init__(self, n_cells: int, resources: ExitStack) -> None:
-        self._edges = np.append(np.arange(0, n_cells, BAND_CELLS), n_cells)
+    def __init__(self, resources: ExitStack) -> None:
         self._file = resources.enter_context(
             tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
         )
-        self._offsets: list[np.ndarray] = []
+        # For each piece: its first band, and where its bands start and end in the file.
+        self._pieces: list[tuple[int, np.ndarray]] = []
 
-    def add(self, piece: Any, first_gene: int = 0) -> None:
-        """Add a sparse piece that spans all cells."""
+    def add(self, piece: Any, *, first_cell: int = 0, first_gene: int = 0) -> None:
+        """Add a sparse piece, cells x genes."""
         piece = piece.tocsr()
+        first_band, skipped = divmod(first_cell, BAND_CELLS)
+        within_band = (np.arange(piece.shape[0]) + skipped) % BAND_CELLS
         entries = np.empty(piece.nnz, ENTRY)
-        within_band = (np.arange(piece.shape[0]) % BAND_CELLS).astype(np.uint16)
-        entries["cell"] = np.repeat(within_band, np.diff(piece.indptr))
+        entries["cell"] = np.repeat(within_band.astype(np.uint16), np.diff(piece.indptr))
         entries["gene"] = piece.indices + first_gene
         entries["value"] = piece.data
-        bounds = piece.indptr[self._edges].astype(np.int64) * ENTRY.itemsize
-        self._offsets.append(self._file.tell() + bounds)
+        edges = np.maximum(_band_edges(skipped + piece.shape[0]) - skipped, 0)
+        bounds = piece.indptr[edges].astype(np.int64) * ENTRY.itemsize
+        self._pieces.append((first_band, self._file.tell() + bounds))
         try:
             self._file.write(entries.view(np.uint8).data)
             self._file.flush()
@@ -46,38 +49,45 @@ class Regrouped:
                 f"{tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to a folder with room."
             ) from error
 
-    def reader(self, n_genes: int) -> RowReader:
+    def reader(self, shape: tuple[int, int]) -> RowReader:
+        edges = _band_edges(shape[0])
+
         def load(band: int) -> sparse.csr_matrix:
             stored = bytearray()
-            for offsets in self._offsets:
-                self._file.seek(offsets[band])
-                stored += self._file.read(offsets[band + 1] - offsets[band])
+            for first_band, offsets in self._pieces:
+                if 0 <= (own := band - first_band) < len(offsets) - 1:
+                    self._file.seek(offsets[own])
+                    stored += self._file.read(offsets[own + 1] - offsets[own])
             entries = np.frombuffer(stored, ENTRY)
             return sparse.csr_matrix(
                 (entries["value"], (entries["cell"], entries["gene"])),
-                shape=(self._edges[band + 1] - self._edges[band], n_genes),
+                shape=(edges[band + 1] - edges[band], shape[1]),
             )
 
-        return banded(load, self._edges)
+        return banded(load, edges)
+
+
+def _band_edges(n_cells: int) -> np.ndarray:
+    return np.append(np.arange(0, n_cells, BAND_CELLS), n_cells)
 
 
 def regroup(pieces: Iterable[Any], shape: tuple[int, int], resources: ExitStack) -> RowReader:
     """Rows of the sum of sparse pieces that each have the whole matrix's shape."""
-    regrouped = Regrouped(shape[0], resources)
+    regrouped = Regrouped(resources)
     for piece in pieces:
         regrouped.add(piece)
-    return regrouped.reader(shape[1])
+    return regrouped.reader(shape)
 
 
 def regroup_csc(group: Any, shape: tuple[int, int], resources: ExitStack) -> RowReader:
     """Rows of a CSC matrix in a file, which is read once."""
-    regrouped = Regrouped(shape[0], resources)
+    regrouped = Regrouped(resources)
     indptr = group["indptr"][:].astype(np.int64)
     cuts = np.searchsorted(indptr, np.arange(ENTRIES_AT_ONCE, indptr[-1], ENTRIES_AT_ONCE))
     edges = np.unique([0, *cuts, shape[1]])
-    for first, last in zip(edges[:-1], edges[1:], strict=True):  # noqa: RUF007
+    for first, last in pairwise(edges):
         span = slice(int(indptr[first]), int(indptr[last]))
         offsets = indptr[first : last + 1] - indptr[first]
         genes = wrap_csr(group["data"][span], group["indices"][span], offsets, shape[0])
-        regrouped.add(genes.T, first)
-    return regrouped.reader(shape[1])
+        regrouped.add(genes.T, first_gene=first)
+    return regrouped.reader(shape)

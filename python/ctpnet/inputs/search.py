@@ -99,7 +99,7 @@ def find_counts(dataset: Dataset, layer: str | None, values: str) -> Found:
         read = keep_columns(slot.open(), genes)
         sample = _sample(read, len(dataset.cells))
         try:
-            reading = _reading(sample, values, chosen=layer is not None or slot.key == "X")
+            reading = decide(sample, values)
         except NotCountsError as refusal:
             refusals.append(f"{slot.location} holds {refusal}")
             continue
@@ -113,10 +113,6 @@ def find_counts(dataset: Dataset, layer: str | None, values: str) -> Found:
             + (" If these are corrected counts, say values='counts'." * _may_be_counts(refusals))
         )
     return best
-
-
-def _reading(sample: sparse.csr_matrix, values: str, *, chosen: bool) -> Reading:
-    return decide(sample, values)
 
 
 def _may_be_counts(refusals: list[str]) -> bool:

@@ -1,9 +1,9 @@
 """Choose the reader for an object or a file, and explain files that cannot be read."""
 
+import csv
 import os
 import tarfile
 import warnings
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,12 +15,12 @@ import h5py
 import pandas as pd
 
 from ctpnet.errors import InputError
-from ctpnet.inputs import hdf5, market, tables
+from ctpnet.inputs import count_tables, hdf5, market
 from ctpnet.inputs.dataset import Dataset, require_size
 from ctpnet.inputs.memory import from_anndata, from_mudata
 from ctpnet.inputs.stored import from_store
+from ctpnet.outputs.atomic import is_zarr
 
-ZARR_MARKERS = ("zarr.json", ".zgroup")
 HDF5_SUFFIXES = (".h5", ".hdf5", ".h5ad", ".h5mu", ".loom")
 R_SUFFIXES = (".rds", ".rda", ".rdata", ".robj", ".qs", ".qs2", ".h5seurat")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")
@@ -28,7 +28,7 @@ FORMATS = "h5ad, zarr, h5mu, loom, 10x h5, a 10x mtx folder, or a csv or tsv tab
 # What h5py, zarr, gzip, scipy and pandas raise on bytes that they cannot make sense of.
 READ_ERRORS = (
     *(OSError, EOFError, LookupError, ValueError, TypeError, RuntimeError, OverflowError),
-    *(zlib.error, tarfile.TarError, zipfile.BadZipFile),
+    *(zlib.error, tarfile.TarError, csv.Error),
 )
 
 
@@ -46,6 +46,8 @@ def reading(data: Any) -> Iterator[None]:
             raise
         if isinstance(error, PermissionError):
             raise InputError(f"{data} may not be read. Check its permissions.") from error
+        if isinstance(error, UnicodeDecodeError):
+            raise InputError(f"{data} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
         if isinstance(error, BlockingIOError):
             raise InputError(f"{data} is open for writing elsewhere. Close it there.") from error
         raise InputError(
@@ -63,7 +65,7 @@ def open_dataset(
     if is_path(data):
         return _open_path(Path(data).expanduser(), resources, layer, antibodies)
     if isinstance(data, pd.DataFrame):
-        return tables.from_frame(data, antibodies=antibodies)
+        return count_tables.from_frame(data)
     if hasattr(data, "mod"):
         return from_mudata(data, resources)
     if isinstance(data, anndata.AnnData):
@@ -73,10 +75,6 @@ def open_dataset(
         f"A {type(data).__name__} carries no gene names. Pass an AnnData, a MuData, a DataFrame "
         f"or the path of {FORMATS}."
     )
-
-
-def is_zarr(path: Path) -> bool:
-    return any((path / marker).is_file() for marker in ZARR_MARKERS)
 
 
 def _open_path(path: Path, resources: ExitStack, layer: str | None, antibodies: bool) -> Dataset:
@@ -104,8 +102,8 @@ def _open_path(path: Path, resources: ExitStack, layer: str | None, antibodies: 
         raise InputError(f"{path} cannot be read in pieces while compressed. Run gunzip on it.")
     if suffix in HDF5_SUFFIXES or h5py.is_hdf5(path):
         return _open_hdf5(path, resources, layer)
-    if suffix in tables.SUFFIXES:
-        return tables.from_table(path, resources, antibodies=antibodies)
+    if suffix in count_tables.SUFFIXES:
+        return count_tables.from_table(path, resources, antibodies=antibodies)
     raise InputError(f"The format of {path} is unknown. Give {FORMATS}.")
 
 

@@ -86,9 +86,11 @@ def decide(sample: sparse.csr_matrix, values: str) -> Reading:
         return Reading("counts", whole=True)
 
     bases: dict[str, tuple[float | None, ...]] = {"normalized": (None,), "log1p": LOG_BASES}
-    precision = Precision() if whole and values == "normalized" else Precision.of(sample.data)
-    if whole and values == "normalized" and _single_molecules_exceed_one(sample):
-        precision = Precision.of(sample.data)
+    precision = Precision.of(sample.data)
+    # Counts less a constant have so few levels that, to two decimals, a log may fit by chance.
+    coarse = values == "auto" and not whole and precision.absolute > 1e-3
+    if coarse and _share_one_floor(sample) and _has_single_molecules(sample.data):
+        return Reading("counts")
     base, share = _best_base(sample, bases.get(values, (None, *LOG_BASES)), precision)
     if share >= 0.5:
         return Reading("normalized" if base is None else "log1p", base, precision)
@@ -114,6 +116,8 @@ def _best_base(
     sample: sparse.csr_matrix, bases: tuple[float | None, ...], precision: Precision
 ) -> tuple[float | None, float]:
     """The base that recovers most cells, and their share of the cells that can tell."""
+    if (fractional := _fractional_cells(sample)).any():
+        sample = sample[fractional]  # whole counts would pass for normalised ones
     levels = _distinct_values(sample)
     telling = sample[levels >= min(3, levels.max())]
     best: tuple[float, float, float | None] = (-1.0, 0.0, None)
@@ -128,6 +132,23 @@ def _best_base(
     return best[2], best[0]
 
 
+def _fractional_cells(block: sparse.csr_matrix) -> np.ndarray:
+    return per_cell(np.logical_or, np.rint(block.data) != block.data, block.indptr)
+
+
+def _floors(block: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's smallest value, and how many genes have it."""
+    smallest = per_cell(np.minimum, block.data, block.indptr)
+    at_floor = block.data == np.repeat(smallest, np.diff(block.indptr))
+    return smallest, per_cell(np.add, at_floor, block.indptr)
+
+
+def _share_one_floor(sample: sparse.csr_matrix) -> bool:
+    smallest = _floors(sample)[0]
+    smallest = smallest[smallest > 0]
+    return len(smallest) > 1 and bool(np.mean(smallest == smallest.min()) > 0.5)
+
+
 def _distinct_values(block: sparse.csr_matrix) -> np.ndarray:
     return np.array([len(np.unique(row)) for row in np.split(block.data, block.indptr[1:-1])])
 
@@ -136,20 +157,18 @@ def _single_molecules_exceed_one(sample: sparse.csr_matrix) -> bool:
     """Whether whole numbers are rounded CPM or the like: most cells have a floor above 1 that
     many genes share. Deep cells may lack a count of 1, but do not pile up on their smallest."""
     lengths = np.diff(sample.indptr)
-    smallest = per_cell(np.minimum, sample.data, sample.indptr)
-    if np.count_nonzero(smallest > 1) <= np.count_nonzero(lengths) / 2:
-        return False
-    tied = per_cell(np.add, sample.data == np.repeat(smallest, lengths), sample.indptr)
-    piled = (smallest > 1) & (tied >= 20) & (tied >= 0.4 * lengths)
-    return bool(piled.sum() > np.count_nonzero(lengths) / 2)
+    smallest, tied = _floors(sample)
+    piled = (tied >= 4) & (tied >= 0.25 * lengths)
+    normalised = (smallest > 1) & (piled | _at_usual_total(_totals(sample, None), 0.01))
+    return bool(normalised.sum() > np.count_nonzero(lengths) / 2 and normalised.sum() > 1)
 
 
 def _totals(block: sparse.csr_matrix, base: float | None) -> np.ndarray:
     return per_cell(np.add, unlog(block.data, base).astype(np.float64), block.indptr)
 
 
-def _at_usual_total(totals: np.ndarray) -> np.ndarray:
-    return np.isclose(totals[:, None], [1e4, 1e5, 1e6], rtol=2e-5).any(axis=1)
+def _at_usual_total(totals: np.ndarray, tolerance: float = 2e-5) -> np.ndarray:
+    return np.isclose(totals[:, None], [1e4, 1e5, 1e6], rtol=tolerance).any(axis=1)
 
 
 def _constant_totals(sample: sparse.csr_matrix) -> str | None:
@@ -182,23 +201,22 @@ def _has_single_molecules(values: np.ndarray) -> bool:
 def _refuse_transformed_cells(block: sparse.csr_matrix) -> None:
     """Among fractional counts, find cells that are surely log or normalised values instead."""
     block = positive(block)
-    indptr, lengths = block.indptr, np.diff(block.indptr)
-    fractional = per_cell(np.logical_or, np.rint(block.data) != block.data, indptr)
-    smallest, largest = (per_cell(end, block.data, indptr) for end in (np.minimum, np.maximum))
-    tied = per_cell(np.add, block.data == np.repeat(smallest, lengths), indptr)
+    lengths = np.diff(block.indptr)
+    fractional = _fractional_cells(block)
+    smallest, tied = _floors(block)
+    could_be_log = per_cell(np.maximum, block.data, block.indptr) <= LARGEST_LOG
 
     # Correction leaves single molecules near 1; normalising moves them all to another value.
-    normalised = (tied >= 10) & (tied >= 0.2 * lengths) & ((smallest > 1.1) | (smallest < 0.3))
-    normalised |= _at_usual_total(_totals(block, None)) & (smallest > 1.1)
-    logged = (largest <= LARGEST_LOG) & (smallest > 1.1) & (lengths >= 50)
-    small = np.flatnonzero(fractional & (largest <= LARGEST_LOG) & (lengths >= 10))
-    if small.size:
-        cells = block[small]
-        # Fewer levels could fit a logarithm by chance.
+    normalised = (tied >= 5) & (tied >= 0.2 * lengths) & ((smallest > 1.1) | (smallest < 0.3))
+    normalised |= _at_usual_total(_totals(block, None)) & (smallest > 1.1) & (lengths >= 50)
+    logged = could_be_log & (smallest > 1.1) & (lengths >= 50)
+    suspects = np.flatnonzero(fractional & could_be_log & (tied > 1) & (lengths >= 10))
+    if suspects.size:
+        cells = block[suspects]
+        # With fewer levels or digits, a logarithm could fit by chance.
         telling = _distinct_values(cells) >= 4
         for base in LOG_BASES:
-            fits = recover(cells, base, Precision.of(cells.data))[1]
-            logged[small] |= fits & telling & (tied[small] > 1)
+            logged[suspects] |= telling & recover(cells, base, Precision())[1]
     for holds, found in (("log values", logged), ("normalised values", normalised)):
         if (found & fractional).any():
             raise NotCountsError(holds, int(np.argmax(found & fractional)))

@@ -69,7 +69,7 @@ def check_output(path: str | os.PathLike[str], *, inputs: Iterable[Any] = ()) ->
     if not target.parent.is_dir():
         raise InputError(f"The folder {target.parent} does not exist. Create it first.")
     if target.is_dir():
-        if target.suffix.lower() != ".zarr" or not (_is_zarr(target) or not any(target.iterdir())):
+        if target.suffix.lower() != ".zarr" or not (is_zarr(target) or not any(target.iterdir())):
             raise InputError(f"{path} is a folder, and is left alone. Choose another name.")
     elif target.exists() and not target.is_file():
         raise InputError(f"{path} is a pipe or a device. Give the path of a file.")
@@ -79,7 +79,7 @@ def check_output(path: str | os.PathLike[str], *, inputs: Iterable[Any] = ()) ->
     return target
 
 
-def _is_zarr(folder: Path) -> bool:
+def is_zarr(folder: Path) -> bool:
     return any((folder / marker).is_file() for marker in ZARR_MARKERS)
 
 
