@@ -111,8 +111,7 @@ def _share_of_barcodes(names: Sequence[str]) -> float:
 
 
 def _sparse_pieces(table: Delimited) -> Iterator[Rows]:
-    fractional: list[float] = []
-    like_thousands = True
+    suspects: list[np.ndarray] | None = []
     for piece in table.pieces():
         labels, values = piece.labels, piece.values
         if table.n_leading:
@@ -121,32 +120,41 @@ def _sparse_pieces(table: Delimited) -> Iterator[Rows]:
         if not len(labels):
             continue
         block = row_reader(values)(0, len(values))
-        if like_thousands:
-            rest = block.data[block.data > np.floor(block.data)].astype(np.float64)
-            fractional += rest[:1].tolist()
-            three_places = np.allclose(rest, rest.round(3), rtol=1e-7, atol=0)
-            like_thousands = three_places and (rest > 1).all() and 2 * len(rest) <= block.nnz
+        if suspects is not None:
+            suspects.append(block.data[block.data > np.floor(block.data)])
+            suspects = suspects if _could_be_thousands(suspects[-1], block.nnz) else None
         yield labels, block
-    if like_thousands and fractional and (table.decimal_comma or table.separator == ";"):
-        example = f"{fractional[0]:.3f}".replace(".", "," if table.decimal_comma else ".")
+    if suspects and (found := np.concatenate(suspects)).size:
+        example = f"{found[0]:.3f}".replace(".", "," if table.decimal_comma else ".")
         raise InputError(
             f"{table.name} has {example} among whole numbers, which may be a fraction or "
-            "thousands. Save it without thousands separators."
+            "thousands. Save it without thousands separators, or as h5ad."
         )
 
 
+def _could_be_thousands(fractions: np.ndarray, n_values: int) -> bool:
+    """Whether a table's only fractions are such as 1.203: few, varied, and with three places."""
+    fractions = fractions.astype(np.float64)
+    return bool(
+        2 * len(fractions) <= n_values
+        and (fractions > 1).all()
+        and np.allclose(fractions, fractions.round(3), rtol=1e-7, atol=0)
+        and np.unique(fractions, return_counts=True)[1].max(initial=0) <= 5 + len(fractions) / 4
+    )
+
+
 def _annotations(table: Delimited, labels: list[np.ndarray]) -> pd.DataFrame:
-    """The text columns, indexed by the first one that is more than row numbers."""
+    """The text columns, indexed by the first one that names the rows."""
     if not labels:
         raise InputError(f"{table.name} has no rows of counts. Export it again.")
-    stacked = np.vstack(labels)
-    columns = [as_names([text.strip() for text in column]) for column in stacked.T]
-    names = columns[0] if table.n_leading else as_names(range(len(stacked)))
-    if table.n_leading > 1 and are_row_numbers(names):
-        names = columns[1]
-    frame = pd.DataFrame(
-        dict(zip(table.label_names, columns, strict=True)), index=range(len(names))
-    )
+    numbers = as_names(range(sum(map(len, labels))))
+    columns = [as_names([text.strip() for text in column]) for column in np.vstack(labels).T]
+    leading, trailing = columns[: table.n_leading], columns[table.n_leading :]
+    # After row numbers may come names, which seldom repeat, or labels such as cell types.
+    namings = [column for column in leading[:1] if any(column)]
+    namings += [c for c in leading[1:] + trailing if 2 * c.nunique() > len(c) and any(c)]
+    names = next((c for c in namings if not are_row_numbers(c)), (*namings, numbers)[0])
+    frame = pd.DataFrame(dict(zip(table.label_names, columns, strict=True)), index=numbers)
     return frame.set_axis(names)
 
 

@@ -78,7 +78,7 @@ class Delimited:
         """Titles and comments are narrower than the table, or padded with empty fields."""
         named = sum(map(bool, row))
         is_comment = row[0].startswith("#") and (row[0] == "#" or len(row) < self._width)
-        return not is_comment and len(row) >= self._width - 1 and 2 * named >= self._width - 1
+        return not is_comment and len(row) >= self._width - 1 and 2 * named >= self._width
 
     def _set_columns(self, header: list[str], body: list[list[str]]) -> None:
         # R leaves out the name of the first column.
@@ -179,5 +179,5 @@ def _count_numbers(fields: list[str]) -> int:
 def _has_numbers(probe: list[Line], separator: str) -> bool:
     """Whether the separator sets numbers apart in most of the last lines."""
     last = probe[1:][-5:]
-    rows = (_split(text[:2000], separator)[1:] for _, text in last)
-    return 2 * sum(_count_numbers(row) > 0 for row in rows) >= len(last)
+    rows = (_split(text[:2000], separator) for _, text in last)
+    return 2 * sum(len(row) > 1 and _count_numbers(row) > 0 for row in rows) >= len(last)

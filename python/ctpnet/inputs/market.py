@@ -52,7 +52,7 @@ def from_market(path: Path, resources: ExitStack, layer: str | None) -> Dataset:
         return gzip.open(stream) if name.lower().endswith(".gz") else stream  # type: ignore[return-value]
 
     barcodes, features = (
-        _read_names(open_file(name), name)
+        _read_names(open_file(name))
         for name in (_companion(files, matrix, kind, path) for kind in ("barcode", "feature|gene"))
     )
     stream = open_file(matrix)
@@ -162,16 +162,14 @@ def _companion(files: Files, matrix: str, kind: str, path: Path) -> str:
     )
 
 
-def _read_names(stream: IO[bytes], name: str) -> pd.DataFrame:
+def _read_names(stream: IO[bytes]) -> pd.DataFrame:
+    text = stream.read().decode("utf-8-sig")
+    separator = next((mark for mark in "\t,;" if mark in text[:200]), "\t")
     names = pd.read_csv(
-        stream,
-        sep="," if ".csv" in name.lower() else "\t",
-        header=None,
-        dtype=object,
-        na_filter=False,
-        encoding_errors="replace",
+        io.StringIO(text), sep=separator, header=None, dtype=object, na_filter=False
     )
-    return names.apply(lambda column: column.str.strip())
+    names = names.apply(lambda column: column.str.strip())
+    return names[(names != "").any(axis=1)]
 
 
 def _without_header(names: pd.DataFrame, expected: int) -> pd.DataFrame:
@@ -203,7 +201,7 @@ def _read_header(stream: IO[bytes], path: Path) -> tuple[int, int, int]:
         raise ValueError("the matrix does not begin with %%MatrixMarket")
     if words[2:] not in (["coordinate", kind, "general"] for kind in ("integer", "real", "double")):
         raise InputError(
-            f"{path} holds a '{' '.join(words[2:])}' matrix. Save the counts as a sparse one: "
+            f"{path} holds a '{' '.join(words[2:6])}' matrix. Save the counts as a sparse one: "
             "'coordinate integer general' or 'coordinate real general'."
         )
     lines = (line for line in stream if line.strip() and not line.lstrip().startswith(b"%"))

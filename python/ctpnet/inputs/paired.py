@@ -153,15 +153,14 @@ def _read_columns(dataset: Dataset, slot: Slot, columns: np.ndarray) -> pd.DataF
         raise _UnusableError(
             f"has {columns.sum():,} features, and the limit for antibodies is {MAX_ANTIBODIES:,}"
         )
+    if dataset.marked_by_ctpnet and columns.all():
+        raise _UnusableError(IMPUTED)
     read, n_cells = keep_columns(slot.open(), columns), len(dataset.cells)
     values = np.empty((n_cells, columns.sum()), np.float32)
     for start in range(0, n_cells, BLOCK_CELLS):
         stop = min(start + BLOCK_CELLS, n_cells)
         values[start:stop] = read(start, stop).toarray()
     names = as_names(features_of(slot.var[columns]).names)
-    ours = dataset.marked_by_ctpnet and columns.all() and (np.rint(values) != values).any()
-    if ours:
-        raise _UnusableError(IMPUTED)
     return pd.DataFrame(values, index=dataset.cells, columns=names)
 
 

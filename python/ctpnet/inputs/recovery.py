@@ -78,11 +78,12 @@ def unlog(values: np.ndarray, base: float | None) -> np.ndarray:
 
 
 def recover(
-    block: sparse.csr_matrix, base: float | None, precision: Precision
+    block: sparse.csr_matrix, base: float | None, precision: Precision, *, needs_ones: bool = False
 ) -> tuple[sparse.csr_matrix, np.ndarray]:
     """The counts behind non-negative values, and a mask of the cells for which they hold.
 
-    `base` is the logarithm's, or None for values that were only normalised.
+    `base` is the logarithm's, or None for values that were only normalised. With `needs_ones`,
+    a cell holds only if its smallest count is 1.
     """
     block = positive(block)
     indptr, lengths = block.indptr, np.diff(block.indptr)
@@ -97,7 +98,7 @@ def recover(
         slack = ratios * (error + np.repeat(unit_error, lengths))
         counts, fits = _fit(ratios, slack, indptr)
         fits &= unit_error <= MAX_UNIT_ERROR
-        if not fits.all():
+        if not (needs_ones or fits.all()):
             _fit_without_ones(ratios, slack, unit_error, block, counts, fits)
     if base is not None:
         fits &= per_cell(np.maximum, block.data, indptr) * np.log(base) < MAX_LOG

@@ -32,7 +32,7 @@ class Found:
     def merit(self) -> tuple[bool, bool, int, bool, bool]:
         """Most genes first. Then whole counts, then recovered ones, which are verified too."""
         return (
-            not self.empty,
+            not (self.empty or self.reading.doubtful),
             self.slot.key not in LAST_RESORT,
             int(self.genes.sum()),
             self.reading.whole,

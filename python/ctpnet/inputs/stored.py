@@ -27,6 +27,7 @@ def from_store(root: Any, name: str, resources: ExitStack) -> Dataset:
     def slot(key: str, location: str, matrix: Any, var: pd.DataFrame) -> Slot:
         def open_rows() -> RowReader:
             require_shape(f"{location} of {name}", _shape(matrix), len(cells), len(var))
+            _require_chunks(matrix)
             return stored_rows(matrix, resources)
 
         return Slot(key, location, var, open_rows)
@@ -92,6 +93,16 @@ def label_columns(
         f"obsm[{key!r}] has no antibody names. Store it as a DataFrame with a column per "
         f"antibody, or put the names in uns['{key}_names']."
     )
+
+
+def _require_chunks(matrix: Any) -> None:
+    """zarr reads a lost chunk as zeros. A sparse matrix's chunks are never all zeros."""
+    for part in ("data", "indices") if hasattr(matrix, "store") and hasattr(matrix, "keys") else ():
+        array = matrix[part]
+        # A last chunk of one entry may be the index 0, and is then not written.
+        expected = array.nchunks - (part == "indices")
+        if array.size and array.nchunks_initialized < expected:
+            raise ValueError(f"chunks of {array.name} are missing")
 
 
 def _keys(root: Any, group: str) -> list[str]:

@@ -33,7 +33,9 @@ class Reading:
     base: float | None = None
     precision: Precision = Precision()  # noqa: RUF009
     whole: bool = False
+    # Counts on the user's word, and whether they look like something else.
     declared: bool = False
+    doubtful: bool = False
 
     def to_counts(self, block: sparse.csr_matrix) -> sparse.csr_matrix:
         whole = check_range(block)
@@ -77,7 +79,8 @@ def decide(sample: sparse.csr_matrix, values: str) -> Reading:
     whole = check_range(sample)
     sample = positive(sample)
     if values == "counts":
-        return Reading("counts", whole=whole, declared=True)
+        doubtful = not whole and not _has_single_molecules(sample.data)
+        return Reading("counts", whole=whole, declared=True, doubtful=doubtful)
     if sample.nnz == 0:
         return Reading("counts" if values == "auto" else values, whole=values == "auto")
     if whole and values == "auto" and not _single_molecules_exceed_one(sample):
@@ -118,6 +121,8 @@ def _best_base(
     """The base that recovers most cells, and their share of the cells that can tell."""
     if (fractional := _fractional_cells(sample)).any():
         sample = sample[fractional]  # whole counts would pass for normalised ones
+        if np.mean(np.rint(sample.data) == sample.data) > 0.7 and len(bases) > 1:
+            bases = LOG_BASES  # so would counts with a few molecules split between genes
     levels = _distinct_values(sample)
     telling = sample[levels >= min(3, levels.max())]
     best: tuple[float, float, float | None] = (-1.0, 0.0, None)
@@ -216,7 +221,7 @@ def _refuse_transformed_cells(block: sparse.csr_matrix) -> None:
         # With fewer levels or digits, a logarithm could fit by chance.
         telling = _distinct_values(cells) >= 4
         for base in LOG_BASES:
-            logged[suspects] |= telling & recover(cells, base, Precision())[1]
+            logged[suspects] |= telling & recover(cells, base, Precision(), needs_ones=True)[1]
     for holds, found in (("log values", logged), ("normalised values", normalised)):
         if (found & fractional).any():
             raise NotCountsError(holds, int(np.argmax(found & fractional)))
