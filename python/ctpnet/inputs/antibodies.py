@@ -2,35 +2,47 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.resources import files
 
 import pandas as pd
 
 from ctpnet.errors import InputError, first_few
-from ctpnet.inputs.antibody_spelling import (
-    comparable,
-    storage_safe,
-    to_ascii,
-    without_kit_marks,
-    words,
-)
+from ctpnet.inputs.antibody_spelling import bare_name, comparable, to_ascii, words
+from ctpnet.inputs.antibody_table import protein_table
 from ctpnet.inputs.genes_spelling import fold
 from ctpnet.inputs.genes_table import gene_table
 
-_HASHTAG = re.compile(r"hash|\b(?:hto|cmo)(?:\d|\b)|\bsample ?(?:tag|multiplex)")
-_ISOTYPE = re.compile(
-    r"isotype|\b(?:iso|ctrl|control)\d?\b|\b(?:mouse|rat|[mr])? ?igg ?(?:1|2 ?[abc]?|3)k?(?:iso\w*)?\b"
-    r"|\b(?:hamster|rabbit|goat) ?igg"
+# These read a name as lower-case words with single spaces between them.
+_HASHTAG = re.compile(
+    r"hash|\b(?:hto|cmo)(?:\d|[a-z]?\b)|\bsample ?(?:tag|multiplex)"
+    r"|^(?:totalseq ?)?[a-d]0(?:25[1-9]|26[0-5]|30[1-9]|31[0-5])$"  # BioLegend's catalogue numbers.
 )
+_CONTROL = re.compile(r"isotype|\b(?:iso|ctrl|control)(?:\d*\b|igg)|\b(?:mopc|mpc ?11|rtk\d{4})")
+_FOREIGN_IGG = re.compile(
+    r"\b(?:mouse|rat|ms|rt|[mr])?igg(?:1|2 ?[abc]?|3)(?:k|kappa|l)?(?:iso\w*|control|ctrl)?\b"
+    r"|\b(?:mouse|rat|hamster|rabbit|goat) ?igg|\bigg (?:mouse|rat|hamster|rabbit|goat)"
+)
+_AGAINST_HOST = {"human": re.compile(r"\b(?:hu|human)\b"), "mouse": re.compile(r"\b(?:anti|ms)\b")}
 _COUNTER = re.compile(
-    r"(?:unmapped|no match|bad struct|total (?:reads|counts|umis?)|unassigned|ambiguous|blank|)"
+    r"(?:unmapped|no match|bad struct|total (?:reads|counts|umis?)|unassigned|ambiguous|blank)"
     r"(?: ?\d+)?"
 )
+
+# After a protein's name these make it something else, where other words are a clone or a synonym.
+_MODIFIER = re.compile(
+    r"ligand|receptor|phospho\w*|p[sty]\d+|cleaved|(?-i:v\d+)|car|\w*(?:tetramer|dextramer)",
+    re.IGNORECASE,
+)
+_CD_NAME = re.compile(r"CD([1-9]\d{0,2})([a-z]\d?)?", re.IGNORECASE)
+_LONGEST_NAME = 8
+
 # Names that exports cut at a space or a Greek letter, and the catalogue's antibody that they were.
-_CUT_SHORT = {"integrin": "Integrin-b7", "cadherin": "Cadherin-11", "folate": "FR-b", "tcr": "TCRab"}
+_CUT_SHORT = {
+    "integrin": "Integrin-b7",
+    "cadherin": "Cadherin-11",
+    "folate": "FR-b",
+    "tcr": "TCRab",
+}
 _OTHER_TCRS = {"TCRab", "TCRgd", "TCRVa7.2", "TCRVa24Ja18", "TCRVd2", "TCRVg9"}
-_MOUSE_ALLELES = {"cd45.1": "CD45.1", "cd45.2": "CD45.2", "cd90.1": "CD90.1", "cd90.2": "CD90.2"}
 
 
 def resolve_antibodies(
@@ -62,13 +74,19 @@ def resolve_antibodies(
             f"The panel has no antibody named {first_few(unknown)}. "
             f"Spell each as the data does: {first_few(spelled, 8)}."
         )
-    kinds = {name: _kind(name) for name in spelled}
+    kinds = {name: _kind(name, species) for name in spelled}
     proteins = {name: protein_name(name, species) for name in kinds if kinds[name] == "protein"}
     proteins |= _complete_from_panel(proteins)
     for name, protein in overrides.items():
         kinds[name] = "excluded" if protein is None else "protein"
-        if protein is not None:
-            proteins[name] = protein_name(protein, species)
+        if protein is None:
+            continue
+        if not isinstance(protein, str) or not bare_name(protein):
+            raise InputError(
+                f"The antibody {name} was given the protein {protein!r}. "
+                "Give a protein's name, or None to set the antibody aside."
+            )
+        proteins[name] = protein_name(protein, species)
     resolved = [proteins[name] if kinds[name] == "protein" else None for name in spelled]
     columns = {"antibody": spelled, "protein": resolved, "kind": [kinds[name] for name in spelled]}
     return pd.DataFrame(columns, dtype=object)
@@ -79,31 +97,40 @@ def protein_name(name: str, species: str = "human") -> str:
 
     An unknown antibody keeps a cleaned spelling. No result holds `_`, `|` or `/`.
     """
-    bare = without_kit_marks(to_ascii(name))
-    return _known_protein(bare, species) or storage_safe(bare) or "unnamed"
+    bare = bare_name(name)
+    for spelling in (bare, *map(bare_name, re.findall(r"\(([^()]+)\)", name))):
+        parts = words(spelling)
+        if found := _leading_protein(parts, species):
+            protein, length = found
+            return bare if _changes_meaning(protein, parts[length:], species) else protein
+    return _unlisted_protein(bare, species) or bare or "unnamed"
 
 
 def own_genes(protein: str, species: str = "human") -> tuple[str, ...]:
     """The current symbols of the genes that encode a protein; empty if none is known."""
     protein = protein_name(protein, species)
-    genes = _genes_by_protein().get(protein)
-    if genes is None:
-        row = gene_table().rows.get(fold(protein))
-        genes = (row[0],) if row else ()
-    return genes if species == "human" else tuple(gene.capitalize() for gene in genes)
+    if protein in (listed := protein_table(species).genes):
+        return listed[protein]
+    table, name = gene_table(), fold(protein)
+    if not table.knows(name):
+        return ()
+    symbol = table.spelled(table.current[name] if name in table.current else table.former[name])[0]
+    return (symbol.capitalize() if species == "mouse" else symbol,)
 
 
-def _kind(name: str) -> str:
+def _kind(name: str, species: str) -> str:
     text = " ".join(words(to_ascii(name))).lower()
     if _HASHTAG.search(text):
         return "hashtag"
-    if _ISOTYPE.search(text):
+    against_host = species in _AGAINST_HOST and _AGAINST_HOST[species].search(text)
+    if _CONTROL.search(text) or (_FOREIGN_IGG.search(text) and not against_host):
         return "isotype"
-    bare = " ".join(words(without_kit_marks(to_ascii(name)))).lower()
-    return "counter" if _COUNTER.fullmatch(bare) else "protein"
+    bare = " ".join(words(bare_name(name))).lower()
+    return "counter" if not bare or _COUNTER.fullmatch(bare) else "protein"
 
 
 def _complete_from_panel(proteins: Mapping[str, str]) -> dict[str, str]:
+    """A name that was cut short is the catalogue's antibody that the panel otherwise lacks."""
     panel = set(proteins.values())
     cut_short = _CUT_SHORT | ({"tcr": "TCRVb13.1"} if panel >= _OTHER_TCRS else {})
     return {
@@ -113,30 +140,32 @@ def _complete_from_panel(proteins: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _known_protein(name: str, species: str) -> str | None:
-    """The protein that the longest run of leading words names. The rest is a clone or synonym."""
-    known = _proteins_by_name() | (_MOUSE_ALLELES if species == "mouse" else {})
-    for part in (name, *re.findall(r"\(([^()]+)\)", name)):
-        parts = words(part)
-        for length in range(min(len(parts), 8), 0, -1):
-            if protein := known.get(comparable(parts[:length])):
-                return protein
+def _leading_protein(parts: list[str], species: str) -> tuple[str, int] | None:
+    """The listed protein that the longest run of leading words names, and that run's length."""
+    names = protein_table(species).names
+    for length in range(min(len(parts), _LONGEST_NAME), 0, -1):
+        if protein := names.get(comparable(parts[:length])):
+            return protein, length
     return None
 
 
-@cache
-def _rows() -> list[list[str]]:
-    text = (files("ctpnet.inputs") / "tables" / "proteins.tsv").read_text("utf-8")
-    return [line.split("\t") for line in text.splitlines() if not line.startswith("#")][1:]
+def _changes_meaning(protein: str, rest: list[str], species: str) -> bool:
+    """Whether the words after a name make it another target, as in `CD19 CAR` or `CD16/CD56`."""
+    if not rest or _MODIFIER.fullmatch(rest[0]):
+        return bool(rest)
+    second = _leading_protein(rest, species) if _CD_NAME.fullmatch(rest[0]) else None
+    genes = protein_table(species).genes
+    return second is not None and set(genes[protein]).isdisjoint(genes[second[0]])
 
 
-@cache
-def _genes_by_protein() -> dict[str, tuple[str, ...]]:
-    return {protein: tuple(genes.split()) for protein, genes, _ in _rows()}
-
-
-@cache
-def _proteins_by_name() -> dict[str, str]:
-    names = {genes: protein for protein, genes, _ in reversed(_rows()) if len(genes.split()) == 1}
-    names |= {name: protein for protein, _, others in _rows() for name in (protein, *others.split())}
-    return {comparable(words(name)): protein for name, protein in names.items()}
+def _unlisted_protein(bare: str, species: str) -> str | None:
+    """A CD name or gene symbol in its proper case, if at most a clone follows it."""
+    head, *rest = words(bare) or [""]
+    clone = "".join(rest)
+    if rest and (clone.isdigit() or clone.isalpha() or any(map(_MODIFIER.fullmatch, rest))):
+        return None
+    if cd := _CD_NAME.fullmatch(head):
+        return f"CD{cd[1]}{(cd[2] or '').lower()}"
+    row = gene_table().current.get(fold(head))
+    symbol = "" if row is None else gene_table().spelled(row)[0]
+    return symbol if len(head) > 2 and fold(symbol) == fold(head) else None

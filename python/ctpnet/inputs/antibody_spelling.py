@@ -3,48 +3,58 @@
 import re
 import unicodedata
 
-_GREEK = {"alpha": "a", "beta": "b", "gamma": "g", "delta": "d", "epsilon": "e", "zeta": "z"}
-_GREEK |= {"kappa": "k", "lambda": "l", "lamda": "l"}
-_LETTERS = {
-    ord(unicodedata.lookup(f"greek small letter {name}")): latin
-    for name, latin in _GREEK.items()
-    if name != "lambda"
-} | {ord("\N{LATIN SMALL LETTER SHARP S}"): "b"}
-_SPELLED_OUT = re.compile("|".join([*_GREEK, "ligand", "chain"]))
-_SHORT = _GREEK | {"ligand": "l", "chain": ""}
+_SHORT = {"alpha": "a", "beta": "b", "gamma": "g", "delta": "d", "epsilon": "e", "zeta": "z"}
+_SHORT |= {"kappa": "k", "lambda": "l", "lamda": "l", "ligand": "l", "receptor": "r"}
+_SHORT |= {"chain": "", "subunit": ""}
+_SPELLED_OUT = re.compile("|".join(_SHORT))
 
-_GAP = r"[\W_]"
-_HOST = r"(?:human|mouse|rat|hu|ms|rt|hs|mm)"
 _PREFIX = re.compile(
-    rf"(?:(?:adt|prot|protein|ab|abseq|cite|citeseq|ctpnet|anti|totalseq(?:tm)?{_GAP}?[a-d]?\d*"
-    rf"|(?-i:[A-D]?0\d{{3}})|(?:anti{_GAP}?)?{_HOST}+|recombinant){_GAP}+|anti(?=CD\d))+",
+    r"(?:adt|prot|protein|ab|abseq|cite(?:-?seq)?|ctpnet|anti|total-?seq(?:tm)?[-.]?[a-d]?\d*"
+    r"|[a-d]?[01]\d{3}|(?:anti)?(?:human|mouse|rat|hu|ms|rt|hs)+|a(?=[-.]?CD\d))"
+    r"(?:[-.]+|(?=CD\d))(?=.*[a-z])",
     re.IGNORECASE,
 )
 _SUFFIX = re.compile(
-    rf"(?:{_GAP}?totalseq.*|{_GAP}(?:(?-i:AB|Ab)|adt|prot|protein|abseq|cite|citeseq|antibody|pabo"
-    rf"|ts[a-d]|a[hm]s\d{{4}}|[a-d][01]\d{{3}}|(?-i:[ACGT]{{6,}})|recombinant)){_GAP}*$",
+    r"(?:[-.]?total-?seq.*|(?<=\d)(?-i:ADT|PROT)|(?<!TCR)[-.](?-i:AB|Ab)"
+    r"|[-.](?:adt|prot|protein|abseq|cite(?:-?seq)?|antibody|recombinant|ts[a-d]"
+    r"|[a-d][01]\d{3}|(?-i:[ACGT]{6,})"  # The oligo's catalogue number or sequence.
+    r"|(?<=\d.)(?-i:B-[A-Z]\d\d?)))$",  # Clones such as B-E16, whose B would make CD16 CD16b.
     re.IGNORECASE,
 )
+# BD writes name:clone|gene|catalogue number|pAbO.
+_ABSEQ_FIELDS = re.compile(r"(?<=.)[:|].*(?:A[HM][SM]\d{4}|pAbO).*")
+_ABSEQ_NUMBER = re.compile(r"[-.](?:A[HM][SM]\d{4}|pAbO).*")
 
 
 def to_ascii(name: str) -> str:
-    """Greek letters as their Latin initials, and accents dropped."""
-    name = unicodedata.normalize("NFKD", name).translate(_LETTERS)
-    return "".join(
-        letter if letter.isascii() else "" if unicodedata.combining(letter) else " "
-        for letter in name
-    ).strip()
+    """Greek letters as their Latin initials, other scripts as code points, accents dropped."""
+    return "".join(map(_ascii_letter, unicodedata.normalize("NFKD", name.replace("ß", "b"))))
 
 
-def without_kit_marks(name: str) -> str:
-    """`CD4` for `anti-human CD4_TotalSeqB`. Something is always left."""
+def _ascii_letter(letter: str) -> str:
+    if letter.isascii():
+        return letter
+    if not letter.isalnum():
+        return "" if unicodedata.combining(letter) else " "
+    title = unicodedata.name(letter, "")
+    return title.split()[-1][0].lower() if title.startswith("GREEK") else f"u{ord(letter):04x}"
+
+
+def storage_safe(name: str) -> str:
+    """A spelling that Seurat, HDF5 and spreadsheets all leave alone."""
+    return re.sub(r"[^A-Za-z0-9.+]+", "-", name).lstrip("-.+").rstrip("-.")
+
+
+def bare_name(name: str) -> str:
+    """The storage-safe name without kit marks: `CD4` for `anti-human CD4_TotalSeqB`."""
+    name = storage_safe(_ABSEQ_FIELDS.sub("", to_ascii(name)))
     while True:
-        prefix = _PREFIX.match(name)
-        shorter = name[prefix.end() :] if prefix and prefix.end() < len(name) else name
-        shorter = _SUFFIX.sub("", shorter) or shorter
+        shorter = _SUFFIX.sub("", _ABSEQ_NUMBER.sub("", name)) or name
+        if shorter == name and (prefix := _PREFIX.match(name)):
+            shorter = name[prefix.end() :]
         if shorter == name:
             return name
-        name = shorter
+        name = storage_safe(shorter)
 
 
 def words(name: str) -> list[str]:
@@ -53,10 +63,7 @@ def words(name: str) -> list[str]:
 
 def comparable(parts: list[str]) -> str:
     """Words run together, except between digits: `CD3.1` is a clone of CD3, and not CD31."""
-    text = _SPELLED_OUT.sub(lambda found: _SHORT[found[0]], " ".join(parts).lower())
+    text = " ".join(parts).lower()
+    if text not in _SHORT:
+        text = _SPELLED_OUT.sub(lambda found: _SHORT[found[0]], text)
     return re.sub(r"(?<=\d) +(?=\d)", ".", text).replace(" ", "")
-
-
-def storage_safe(name: str) -> str:
-    """A spelling that Seurat, HDF5 and spreadsheets all leave alone."""
-    return re.sub(r"[^A-Za-z0-9.+]+", "-", name).lstrip("-.+").rstrip("-.")

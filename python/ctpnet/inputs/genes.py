@@ -1,9 +1,10 @@
 """Which gene each column of a matrix holds."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import compress, repeat
 
 import numpy as np
 
@@ -13,10 +14,18 @@ from ctpnet.inputs.genes_spelling import (
     as_lines,
     clean_namings,
     fold,
+    given_namings,
+    numbered_names,
+    sample,
     split_lines,
     symbol_of_date,
+    without_copy_number,
 )
-from ctpnet.inputs.genes_table import gene_table
+from ctpnet.inputs.genes_table import GeneTable, gene_table
+from ctpnet.inputs.species import MOUSE_ONLY
+
+# Folded names of genes that have no symbol: ids, and clones such as AL627309.1 or RP11-34P13.7.
+_UNNAMED_GENE = re.compile(rf"{ENSEMBL_ID.pattern}|[A-Z]{{2}}\d{{6}}-\d+|\w+-\d+[A-Z]\d+-\d+")
 
 
 @dataclass(frozen=True)
@@ -41,32 +50,38 @@ def identify_genes(features: Features, species: str) -> list[Gene | None]:
     Returns
     -------
     A gene for each column. A name that the table lacks keeps its cleaned spelling and its id.
-    Columns of another genome, spike-ins and blanks are None.
+    Columns of another genome, spike-ins and blanks are None, and so is a bare alias of a gene that
+    another column holds under its current name.
     """
     namings = clean_namings(features, species)
-    table = gene_table() if species == "human" else None
-    rows = table.rows if table else {}
-    keys = _find_keys(namings, table.current if table else {}, table.former if table else {})
+    table = gene_table(species)
+    rows = _find_genes(namings, table.current, table.former).tolist()
     spellings = list(zip(*map(split_lines, namings), strict=True))
     shown = [next(filter(None, reversed(names)), "") for names in spellings]
     folded = split_lines(fold(as_lines(shown)))
-    present = set(folded)
+    present = set(folded) - {""}
 
-    columns = defaultdict(list)
-    for column, (key, name) in enumerate(zip(keys, folded, strict=True)):
-        if name:
-            base = _without_copy_number(name)
-            columns[key or (base if base and base in present else name)].append(column)
+    columns: dict[int | str, list[int]] = defaultdict(list)
+    for column, (row, name) in enumerate(zip(rows, folded, strict=True)):
+        if row >= 0:
+            columns[row].append(column)
+        elif name:
+            base = without_copy_number(name)
+            columns[base if base in present else name].append(column)
 
     genes: list[Gene | None] = [None] * len(features)
     for key, members in columns.items():
-        spelled = min((shown[column] for column in members), key=lambda name: (len(name), name))
-        symbol, ensembl, former = rows.get(key, (spelled, "", ""))
+        if isinstance(key, int):
+            symbol, ensembl, former = table.spelled(key)
+        else:
+            symbol = min((shown[column] for column in members), key=lambda name: (len(name), name))
+            ensembl, former = "", ()
         names = (name.upper() for column in members for name in spellings[column])
-        ensembl = ensembl or min(filter(ENSEMBL_ID.fullmatch, names), default="")
-        gene = Gene(symbol, ensembl, tuple(former.split()))
-        for column in members:
-            genes[column] = gene
+        gene = Gene(symbol, ensembl or min(filter(ENSEMBL_ID.fullmatch, names), default=""), former)
+        # An alias of a gene that another column holds would be taken for that gene later.
+        if gene.ensembl or key not in table.former:
+            for column in members:
+                genes[column] = gene
     return genes
 
 
@@ -83,85 +98,105 @@ class GeneMatcher:
 
     def __init__(self, genes: Sequence[Gene], species: str) -> None:
         self._species = species
-        table = gene_table() if species == "human" else None
-        self._current = dict(table.current) if table else {}
-        known_former = table.former if table else {}
+        table = gene_table(species)
+        self._other_genes = table.current
         symbols = split_lines(fold(as_lines([gene.symbol for gene in genes])))
-        taken = set(symbols)
+        own_former = split_lines(fold(as_lines([" ".join(gene.former) for gene in genes])))
+        rows = _table_rows(table, symbols, [gene.ensembl for gene in genes])
 
-        self._index: dict[str, int] = {}
-        own_former: dict[str, str] = {}
-        for index, (gene, symbol) in enumerate(zip(genes, symbols, strict=True)):
-            key = self._current.get(gene.ensembl) or known_former.get(symbol)
-            if key is None or key in taken or symbol in self._current:
-                key = self._current[symbol] = symbol
-            else:  # The model is older than the gene's present name.
-                own_former[symbol] = key
-                taken.add(key)
-            self._index.setdefault(key, index)
-            if gene.ensembl:
-                self._current.setdefault(gene.ensembl, key)
-            for name in fold(" ".join(gene.former)).split():
-                # A name that two genes claim leads nowhere.
-                own_former[name] = key if own_former.get(name, key) == key else ""
+        # Holding the model's names alone keeps these small, and so the look-ups quick.
+        self._current: dict[str, int] = {}
+        self._former: dict[str, int] = {}
+        for index, (gene, symbol, row) in enumerate(zip(genes, symbols, rows, strict=True)):
+            current, former = ([symbol], []) if row is None else table.folded_names(row)
+            for name in (*current, gene.ensembl):
+                self._current.setdefault(name, index)
+            if symbol != current[0]:
+                former.append(symbol)
+            for name in former + own_former[index].split():
+                if self._former.setdefault(name, index) != index:
+                    self._former[name] = -1
         self._current.pop("", None)
-        self._former = known_former | own_former
+        self._last: tuple[list[str], np.ndarray] = ([], np.empty(0, np.int32))
 
     def match(self, features: Features) -> np.ndarray:
         """For each column, the index of its gene, or -1.
 
         True duplicates share an index. The result does not depend on the order of the columns.
         """
-        keys = _find_keys(clean_namings(features, self._species), self._current, self._former)
-        index: Mapping[str | None, int] = self._index  # type: ignore[assignment]
-        return np.fromiter(map(index.get, keys, repeat(-1)), np.int32, len(keys))
+        # Samples of one study have the same columns, so the last answer is kept.
+        columns = [as_lines(names) for names in given_namings(features)]
+        last_columns, found = self._last
+        if columns != last_columns:
+            namings = clean_namings(features, self._species)
+            found = _find_genes(namings, self._current, self._former, self._other_genes)
+            self._last = (columns, found)
+        return found.copy()
 
 
 def share_of_known_genes(names: Sequence[str]) -> float:
-    """The share of names that are human or mouse-style symbols, or Ensembl ids."""
-    namings = clean_namings(Features(names), "unknown")
+    """The share of names that are human or mouse-style symbols, or Ensembl ids.
+
+    A long list is judged by an evenly spaced sample.
+    """
+    folded = split_lines(fold(clean_namings(Features(sample(names)), "unknown")[0]))
     table = gene_table()
-    keys = _find_keys(namings, table.current, table.former)
     known = sum(
-        bool(key or ENSEMBL_ID.fullmatch(name))
-        for key, name in zip(keys, split_lines(namings[0]), strict=True)
+        table.knows(name)
+        or without_copy_number(name) in table.current
+        or bool(_UNNAMED_GENE.fullmatch(name) or MOUSE_ONLY.fullmatch(name))
+        for name in folded
     )
-    return known / max(len(names), 1)
+    return known / max(len(folded), 1)
 
 
-def _find_keys(
-    namings: Sequence[str], current: Mapping[str, str], former: Mapping[str, str]
-) -> list[str | None]:
-    """Each column's gene as a folded symbol: by id, else current symbol, else former symbol."""
-    folded = [split_lines(fold(text)) for text in namings]
-    keys = list(map(current.get, folded[0]))
-    left = [column for column, key in enumerate(keys) if key is None]
-    for names in folded[1:]:
-        for column in left:
-            keys[column] = current.get(names[column])
-        left = [column for column in left if keys[column] is None]
+def _table_rows(table: GeneTable, symbols: list[str], ids: list[str]) -> list[int | None]:
+    """The row of each of a model's genes, which may be older than the table. None is used twice."""
+    rows = [table.current.get(symbol) for symbol in symbols]
+    taken = set(rows)
+    for index, (symbol, ensembl) in enumerate(zip(symbols, ids, strict=True)):
+        if rows[index] is None:
+            row = table.current.get(ensembl) if ensembl else table.former.get(symbol)
+            rows[index] = None if row in taken else row
+            taken.add(row)
+    return rows
 
-    names = folded[-1]
-    aliases = {}
-    for column in left:
-        name = names[column]
-        if name in former:
-            aliases[column] = former[name]
-        elif (base := _without_copy_number(name)) in current:
-            keys[column] = current[base]
-        elif base in former and base in names:
-            aliases[column] = former[base]
+
+def _find_genes(
+    namings: Sequence[str],
+    current: Mapping[str, int],
+    former: Mapping[str, int],
+    other_genes: Container[str] = (),
+) -> np.ndarray:
+    """Each column's gene or -1: by id, else by current symbol, else by former symbol.
+
+    A column that is named as one of `other_genes` is that gene, whatever else it is called.
+    """
+    texts = [fold(text) for text in namings]
+    names = [split_lines(text) for text in texts]
+    found = np.fromiter(map(current.get, names[0], repeat(-1)), np.int32, len(names[0]))
+
+    def fill(naming: list[str], genes: Mapping[str, int], trusted: list[list[str]]) -> None:
+        hits = np.fromiter(map(genes.__contains__, naming), bool, len(naming)) if genes else False
+        for column in np.flatnonzero((found < 0) & hits).tolist():
+            if not any(other[column] in other_genes for other in trusted):
+                found[column] = genes[naming[column]]
+
+    for position in range(1, len(names)):
+        fill(names[position], current, names[:position])
+
+    aliases = {name: former[name] for name in filter(former.__contains__, names[-1])}
+    copies = {}
+    for name in numbered_names(texts[-1]):
+        if name in current or name in former:
+            continue
+        if (base := without_copy_number(name)) in current:
+            copies[name] = current[base]
+        elif base in former and base in aliases:
+            aliases[name] = aliases[base]
         elif symbol := symbol_of_date(name):
-            aliases[column] = current.get(symbol) or former.get(symbol, "")
-
-    held = set(keys) if aliases else set()
-    for column, key in aliases.items():
-        if key and key not in held:
-            keys[column] = key
-    return keys
-
-
-def _without_copy_number(name: str) -> str:
-    """`TBCE` for the folded `TBCE-1`, and blank for a name with no such ending."""
-    base, _, number = name.rpartition("-")
-    return base if number.isdigit() else ""
+            aliases[name] = current.get(symbol, former.get(symbol, -1))
+    fill(names[-1], copies, names)
+    held = np.isin(list(aliases.values()), found)
+    fill(names[-1], dict(compress(aliases.items(), ~held)), names)
+    return found

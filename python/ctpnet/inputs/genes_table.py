@@ -7,37 +7,57 @@ from ctpnet.inputs.genes_spelling import fold
 
 
 class GeneTable:
-    """Columns of the table, and look-ups from a folded name to the gene's folded symbol."""
+    """Look-ups from a folded name to a row, and from a row to the gene's names.
+
+    Attributes
+    ----------
+    current
+        The row of each current symbol and Ensembl id.
+    """
 
     def __init__(self, text: str) -> None:
-        self._body = text.partition("\nsymbol\tensembl\tother_ids\tformer\n")[2].rstrip("\n")
-        cells = _cells(fold(self._body))
-        self._keys, self._former = cells[0::4], cells[3::4]
-        self.current = dict(zip(self._keys, self._keys, strict=True))
-        self.current.update(zip(cells[1::4], self._keys, strict=True))
+        self._body = text.partition("\nsymbol\tensembl\tother_ids\tformer\n")[2].removesuffix("\n")
+        cells = fold(self._body).replace("\n", "\t").split("\t") if self._body else []
+        self._symbols, self._ids, self._other_ids, self._former = (cells[i::4] for i in range(4))
+        rows = list(range(len(self._symbols)))
+        self.current = dict(zip(self._symbols, rows, strict=True))
+        self.current.update(zip(self._ids, rows, strict=True))
+        self.current.update(_rows_by_name(self._other_ids))
         self.current.pop("", None)
-        for key, other_ids in zip(self._keys, cells[2::4], strict=True):
-            if other_ids:
-                self.current.update(dict.fromkeys(other_ids.split(), key))
 
     @cached_property
-    def former(self) -> dict[str, str]:
-        """Former symbols and aliases. None is a current symbol, and none names two genes."""
-        pairs = zip(self._keys, self._former, strict=True)
-        return {name: key for key, names in pairs if names for name in names.split()}
+    def former(self) -> dict[str, int]:
+        """The row of each former symbol or alias. None is current, and none names two genes."""
+        return _rows_by_name(self._former)
+
+    def knows(self, name: str) -> bool:
+        """Whether a folded name is evidence of a gene. Short aliases also name wells or samples."""
+        return name in self.current or (len(name) > 3 and name in self.former)
+
+    def folded_names(self, row: int) -> tuple[list[str], list[str]]:
+        """A gene's symbol and ids, and its former symbols."""
+        current = [self._symbols[row], self._ids[row], *self._other_ids[row].split()]
+        return current, self._former[row].split()
+
+    def spelled(self, row: int) -> tuple[str, str, tuple[str, ...]]:
+        """A gene's symbol, id and former symbols in their proper spelling."""
+        symbol, ensembl, _, former = self._lines[row].split("\t")
+        return symbol, ensembl, tuple(former.split())
 
     @cached_property
-    def rows(self) -> dict[str, tuple[str, str, str]]:
-        """Symbol, id and space-separated former symbols, in their proper spelling."""
-        cells = _cells(self._body)
-        rows = zip(cells[0::4], cells[1::4], cells[3::4], strict=True)
-        return dict(zip(self._keys, rows, strict=True))
+    def _lines(self) -> list[str]:
+        return self._body.split("\n")
 
 
-def _cells(body: str) -> list[str]:
-    return body.replace("\n", "\t").split("\t")
+def _rows_by_name(cells: list[str]) -> dict[str, int]:
+    return {name: row for row, names in enumerate(cells) if names for name in names.split()}
+
+
+def gene_table(species: str = "human") -> GeneTable:
+    """The table of a species. It is empty for all but human."""
+    return _human_table() if species == "human" else GeneTable("")
 
 
 @cache
-def gene_table() -> GeneTable:
+def _human_table() -> GeneTable:
     return GeneTable((files("ctpnet.inputs") / "tables" / "genes.tsv").read_text("utf-8"))
