@@ -1,4 +1,8 @@
 import re
+import runpy
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +12,7 @@ from hypothesis import strategies as st
 
 from ctpnet.inputs.features import Features
 from ctpnet.inputs.genes import Gene, GeneMatcher, identify_genes, share_of_known_genes
-from ctpnet.inputs.genes_table import gene_table
+from ctpnet.inputs.genes_table import GeneTable, gene_table
 from ctpnet.inputs.species import detect_species
 
 CD4, CD8A, CD14 = "ENSG00000010610", "ENSG00000153563", "ENSG00000170458"
@@ -132,6 +136,25 @@ def test_changing_an_answer_does_not_change_the_next(genes):
     matcher, features = GeneMatcher(genes, "human"), Features(["CD8A"])
     matcher.match(features)[0] = 5
     assert matcher.match(features).tolist() == [1]
+
+
+def test_the_table_is_built_without_ambiguous_names():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/build_gene_table.py"))
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(f"""
+            CREATE TABLE gene_info (_id, symbol, gene_name);
+            CREATE TABLE genetype AS SELECT 1 AS _id, 'protein-coding' AS gene_type;
+            CREATE TABLE chromosomes AS SELECT 2 AS _id, 'MT' AS chromosome;
+            CREATE TABLE ncbi2ensembl AS SELECT 1, '{CD4}' UNION SELECT 3, '{CD4}';
+            CREATE TABLE ensembl2ncbi (_id, id);
+            CREATE TABLE alias (_id, name);
+            INSERT INTO gene_info VALUES (1, 'CD4', ''), (2, 'COX1', ''), (3, 'AB', 'readthrough');
+            INSERT INTO genetype VALUES (2, 'protein-coding'), (3, 'protein-coding');
+            INSERT INTO alias VALUES (1, 'Leu-3'), (1, 'both'), (2, 'BOTH'), (2, 'CD4');
+        """)
+        table = GeneTable(script["build"](database))
+    assert table.spelled(table.current[CD4]) == ("CD4", CD4, ("Leu-3",))
+    assert table.spelled(table.current["MT-CO1"]) == ("MT-CO1", "", ())
 
 
 def test_no_former_symbol_is_current():

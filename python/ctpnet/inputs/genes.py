@@ -111,9 +111,11 @@ class GeneMatcher:
             current, former = ([symbol], []) if row is None else table.folded_names(row)
             for name in (*current, gene.ensembl):
                 self._current.setdefault(name, index)
+            if (own := own_former[index].split()) != former:
+                former += own
             if symbol != current[0]:
                 former.append(symbol)
-            for name in former + own_former[index].split():
+            for name in former:
                 if self._former.setdefault(name, index) != index:
                     self._former[name] = -1
         self._current.pop("", None)
