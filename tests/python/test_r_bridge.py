@@ -76,7 +76,7 @@ def test_a_method_written_in_r_is_matched_by_name(evaluate):
 
 @pytest.mark.usefixtures("evaluate")
 def test_a_missing_package_is_named():
-    with pytest.raises(InputError, match="install.packages"):
+    with pytest.raises(InputError, match=r"install\.packages"):
         r.require_package("notInstalledAnywhere")
 
 

@@ -4,6 +4,7 @@ Python's matrices are cells x features and R's are features x cells, so conversi
 in both directions. Values reach R as objects, never as source text.
 """
 
+import ctypes
 import signal
 import sys
 import threading
@@ -48,9 +49,10 @@ def numbered(prefix: str, count: int) -> list[str]:
 def start_r() -> Any:
     """Return `rpy2.rinterface`, with R running. When R is the host, that session is used."""
     try:
-        from rpy2 import rinterface
+        with _sigint_restored():
+            from rpy2 import rinterface
 
-        rinterface.initr()
+            rinterface.initr()
     except (ImportError, OSError, RuntimeError, ValueError) as error:
         message = f"This method runs in R, which did not start ({error}). {INSTALL_BRIDGE}"
         raise InputError(message) from error
@@ -196,16 +198,34 @@ def _matrix_to_r(matrix: NamedMatrix) -> Any:
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """Hand Ctrl-C to R, since Python's own exception would be lost inside rpy2's callbacks."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+    from rpy2.rinterface_lib.embedded import is_r_externally_initialized
     from rpy2.rinterface_lib.openrlib import rlib
 
-    before = signal.signal(signal.SIGINT, lambda *_: setattr(rlib, "R_interrupts_pending", 1))
-    try:
+    if is_r_externally_initialized() or not _in_main_thread():
         yield
-    finally:
-        signal.signal(signal.SIGINT, before or signal.default_int_handler)
+        return
+    with _sigint_restored():
+        signal.signal(signal.SIGINT, lambda *_: setattr(rlib, "R_interrupts_pending", 1))
+        yield
     if rlib.R_interrupts_pending:
         rlib.R_interrupts_pending = 0
         raise KeyboardInterrupt
+
+
+@contextmanager
+def _sigint_restored() -> Iterator[None]:
+    """Put back the Ctrl-C handler that rpy2 replaces. A host R's is in C, unseen by `signal`."""
+    pointer = ctypes.c_void_p
+    get = ctypes.PYFUNCTYPE(pointer, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+    put = ctypes.PYFUNCTYPE(pointer, ctypes.c_int, pointer)(("PyOS_setsig", ctypes.pythonapi))
+    in_python, in_c = signal.getsignal(signal.SIGINT), get(signal.SIGINT)
+    try:
+        yield
+    finally:
+        if in_python is not None and _in_main_thread():
+            signal.signal(signal.SIGINT, in_python)
+        put(signal.SIGINT, in_c)
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -9,6 +9,7 @@ from ctpnet.errors import InputError
 
 REQUIREMENTS = Path(__file__).with_name("saverx-requirements.txt")
 PREFIX_VARIABLE = "CTPNET_SAVERX_ENV"
+SAVERX_INSTRUCTIONS = "https://github.com/jingshuw/SAVERX#installation"
 HOST_VARIABLES = ("PYTHONHOME", "PYTHONPATH", "PYTHON_SESSION_INITIALIZED", "R_SESSION_INITIALIZED")
 
 

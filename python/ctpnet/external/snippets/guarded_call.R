@@ -8,10 +8,13 @@ function(fun, inputs, symbols, seed) {
   on.exit({
     changed <- !mapply(identical, options_before, options()[names(options_before)])
     options(options_before[changed])
+    # The generator itself is reset too: reticulate writes its state back to .Random.seed.
     if (is.null(seed_before)) {
-      suppressWarnings(rm(".Random.seed", envir = state))
+      set.seed(NULL)
+      rm(".Random.seed", envir = state)
     } else {
       state[[".Random.seed"]] <- seed_before
+      sample.int(1, 0)
     }
   })
   set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
