@@ -140,6 +140,13 @@ def test_a_fault_leaves_the_old_output(tmp_path, name, fault, raised):
     assert contents() == before
 
 
+def test_the_barcodes_beside_a_matrix_are_input_too(tmp_path):
+    for name in ("matrix.mtx", "barcodes.tsv"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match="change the input"):
+        write(tmp_path / "barcodes.tsv", inputs=[tmp_path / "matrix.mtx"])
+
+
 def test_too_few_blocks_write_nothing(tmp_path):
     with pytest.raises(ValueError, match="11 cells"):
         write(tmp_path / "a.h5ad", n_cells=11)

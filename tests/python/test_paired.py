@@ -120,6 +120,7 @@ def test_imputed_values_are_no_measurement(protein):
         antibodies_of(rna(obsm={"ctpnet": ADT}), protein=protein)
 
 
+@pytest.mark.filterwarnings("ignore:Variable names are not unique")
 def test_real_cell_ranger_file(data_dir):
     same_cells = ad.read_h5ad(data_dir / "paired/pbmc1k.h5ad")
     with open_paired(data_dir / "files/pbmc1k_cellranger.h5") as paired:

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from ctpnet.errors import CTPnetWarning, InputError
-from ctpnet.inputs import market, regroup, sources
+from ctpnet.inputs import market, matrices, regroup, sources
 from ctpnet.inputs.counts import counts_from_blocks, open_counts
 
 GENES = ["CD3E", "CD4", "CD8A", "MS4A1", "NKG7", "LYZ", "ACTB", "B2M"]
@@ -51,6 +51,7 @@ def small_bands(monkeypatch):
     monkeypatch.setattr(regroup, "BAND_CELLS", 16)
     monkeypatch.setattr(regroup, "ENTRIES_AT_ONCE", 100)
     monkeypatch.setattr(regroup, "BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr(matrices, "DENSE_VALUES_AT_ONCE", 100)
     monkeypatch.setattr(market, "BYTES_AT_ONCE", 500)
 
 
@@ -74,7 +75,7 @@ def test_views(layout):
 def test_files_and_backed_objects(layout, tmp_path, small_bands):
     adata = annotated(layout(X))
     adata.write_h5ad(tmp_path / "a.h5ad")
-    adata.write_zarr(tmp_path / "a.zarr")
+    adata.write_zarr(tmp_path / "a.zarr", chunks=(40, 3))
     before = (tmp_path / "a.h5ad").read_bytes()
     backed = ad.read_h5ad(tmp_path / "a.h5ad", backed="r")
     for data in (tmp_path / "a.h5ad", str(tmp_path / "a.zarr"), backed):
@@ -222,12 +223,18 @@ def test_damaged_h5ad(tmp_path):
         read(path)
 
 
-def test_zarr_with_a_lost_chunk(tmp_path):
+@pytest.mark.parametrize("part", ["data", "indices", "indptr"])
+def test_zarr_with_a_lost_chunk(tmp_path, part):
     annotated(sparse.csr_matrix(X)).write_zarr(tmp_path / "a.zarr")
-    chunks = tmp_path / "a.zarr/X/data"
+    chunks = tmp_path / "a.zarr/X" / part
     shutil.rmtree(chunks / "c") if (chunks / "c").exists() else (chunks / "0").unlink()
     with pytest.raises(InputError, match="truncated"):
         read(tmp_path / "a.zarr")
+
+
+def test_zarr_of_one_gene_has_no_chunk_to_lose(tmp_path):
+    annotated(sparse.csr_matrix(X))[:, :1].copy().write_zarr(tmp_path / "a.zarr")
+    assert read(tmp_path / "a.zarr").to_numpy().sum() == X[:, 0].sum()
 
 
 def test_size_is_refused_from_the_header(tmp_path):

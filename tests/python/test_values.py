@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from ctpnet.errors import InputError
+from ctpnet.errors import CTPnetWarning, InputError
 from ctpnet.inputs.counts import open_counts
 
 
@@ -146,6 +146,8 @@ def test_a_cell_outside_the_sample_contradicts(usual, odd):
 
 def test_the_users_word():
     np.testing.assert_allclose(read(LOG / LENGTHS, values="counts")[1], LOG / LENGTHS, rtol=1e-6)
+    with pytest.warns(CTPnetWarning, match="holds log values"):
+        read(LOG, values="counts")
     with pytest.raises(InputError, match="negative"):
         read(-COUNTS, values="counts")
     with pytest.raises(InputError, match="values='log1p'"):
@@ -184,9 +186,11 @@ def test_values_declared_for_x_do_not_fall_on_another_slot():
     assert read(adata, values="counts")[0].location == "X"
 
 
-def test_mostly_empty_droplets():
-    stored = sparse.lil_matrix((5000, COUNTS.shape[1]))
-    stored[2500:2560] = LOG
-    counts, matrix = read(stored.tocsr())
+@pytest.mark.parametrize("stray_molecules", [0, 1])
+def test_mostly_empty_droplets(stray_molecules):
+    droplets = np.zeros((5000, COUNTS.shape[1]))
+    droplets[:, 0] = stray_molecules
+    droplets[2500:2560] = COUNTS
+    counts, matrix = read(np.log1p(normalised(droplets)))
     assert counts.values == "log1p"
-    assert matrix.sum() == COUNTS.sum()
+    np.testing.assert_array_equal(matrix, droplets)

@@ -12,6 +12,7 @@ from ctpnet.inputs.matrices import RowReader
 
 MAX_CELLS = 200_000_000
 MAX_FEATURES = 5_000_000
+NAMES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,15 @@ def as_names(values: Any) -> pd.Index:
     if isinstance(values, pd.Index) and values.inferred_type == "string" and not values.hasnans:
         return values
     return pd.Index([_as_text(value) for value in np.asarray(values, dtype=object)], dtype=object)
+
+
+def read_names(array: Any) -> pd.Index:
+    """Names from a file's array, in runs: decoding all at once takes three times the memory."""
+    names = np.empty(array.shape[0], object)
+    for start in range(0, len(names), NAMES_AT_ONCE):
+        run = slice(start, start + NAMES_AT_ONCE)
+        names[run] = [_as_text(value) for value in array[run].tolist()]
+    return pd.Index(names, dtype=object)
 
 
 def _as_text(value: Any) -> str:

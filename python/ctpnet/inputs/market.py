@@ -4,9 +4,10 @@ import gzip
 import io
 import re
 import tarfile
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -74,7 +75,7 @@ def from_market(path: Path, resources: ExitStack, layer: str | None) -> Dataset:
             raise ValueError(f"it announces {n_entries:,} values and holds {found:,}")
 
     name = PurePosixPath(matrix)
-    rows = partial(regroup, pieces(), shape, resources)
+    rows = cache(lambda: regroup(pieces(), shape, resources))  # the stream is read once
     slot = Slot(name.parent.name or "X", matrix, _var(features), rows)
     return Dataset(str(path), _named_columns(barcodes)[0], [slot])
 
@@ -215,4 +216,6 @@ def _parse_entries(n_rows: int, n_columns: int, text: bytes) -> sparse.coo_matri
     if b"\n\n" in text or b"\r" in text:
         text = b"\n".join(line for line in text.splitlines() if line.strip())
     size = b"%d %d %d\n" % (n_rows, n_columns, text.count(b"\n") + bool(text))
-    return sparse.coo_matrix(scipy.io.mmread(io.BytesIO(BANNER + size + text + b"\n")))
+    # scipy announces a change of the returned class, and either will do.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return sparse.coo_matrix(scipy.io.mmread(io.BytesIO(BANNER + size + text + b"\n")))

@@ -23,6 +23,9 @@ def row_reader(matrix: Any) -> RowReader:
     if hasattr(matrix, "dask"):
         edges = np.cumsum([0, *matrix.chunks[0]])
         return banded(lambda band: matrix[edges[band] : edges[band + 1]].compute(), edges)
+    chunks = getattr(matrix, "chunks", None)
+    if chunks and chunks[0] * matrix.shape[1] > DENSE_VALUES_AT_ONCE:
+        return _tall_chunk_rows(matrix, *chunks)
     return dense_rows(lambda start, stop: matrix[start:stop], matrix.shape[1])
 
 
@@ -77,6 +80,10 @@ def dense_rows(read: Callable[[int, int], Any], n_columns: int) -> RowReader:
     )
 
 
+def band_edges(n_rows: int, height: int) -> np.ndarray:
+    return np.append(np.arange(0, n_rows, height), n_rows)
+
+
 def banded(load: Callable[[int], Any], edges: np.ndarray) -> RowReader:
     """Rows of a matrix that can only be loaded in whole bands. The last band is kept."""
 
@@ -126,6 +133,19 @@ def without_duplicates(block: sparse.csr_matrix) -> sparse.csr_matrix:
     if in_order(np.greater):  # as Cell Ranger writes them
         return block.copy()
     return block + sparse.csr_matrix(block.shape, dtype=block.dtype)
+
+
+def _tall_chunk_rows(matrix: Any, height: int, width: int) -> RowReader:
+    """Rows of a dense array in a file, unpacking each chunk once and not for every few rows."""
+    edges = band_edges(matrix.shape[0], height)
+    width *= max(1, DENSE_VALUES_AT_ONCE // (height * width))
+
+    def load(band: int) -> sparse.csr_matrix:
+        rows = slice(int(edges[band]), int(edges[band + 1]))
+        stripes = (matrix[rows, left : left + width] for left in range(0, matrix.shape[1], width))
+        return sparse.hstack([row_reader(part)(0, len(part)) for part in stripes], format="csr")
+
+    return banded(load, edges)
 
 
 def _csc_rows(matrix: Any) -> RowReader:

@@ -1,6 +1,5 @@
 """Cells with both RNA and antibody counts."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctpnet.errors import InputError, first_few, warn
+from ctpnet.errors import InputError, first_few
 from ctpnet.inputs.annotations import feature_kinds, features_of, plain
+from ctpnet.inputs.barcodes import pair_by_barcode, require_unique
 from ctpnet.inputs.counts import Counts, counts_in
 from ctpnet.inputs.dataset import Dataset, Slot, as_names
 from ctpnet.inputs.matrices import keep_columns
@@ -89,7 +89,7 @@ def _candidates(
     if protein is None:
         return _search(dataset, parts)
     if isinstance(protein, pd.DataFrame):
-        return [("the antibody table", partial(_oriented, protein, parts[-1].cells))]
+        return [("the antibody table", partial(_by_cell, protein, parts[-1].cells))]
     if isinstance(protein, str):
         if protein in dataset.modalities:
             return _matrices(modality(dataset, protein), whole=True)
@@ -106,7 +106,7 @@ def _candidates(
         second = open_dataset(protein, resources, antibodies=True)
         found = _search(second, [second]) or _matrices(second, whole=True)
         frame = _first_usable(found, second.name)
-    return [(second.name, partial(_oriented, frame, parts[-1].cells))]
+    return [(second.name, partial(_by_cell, frame, parts[-1].cells))]
 
 
 def _search(dataset: Dataset, parts: list[Dataset]) -> list[Candidate]:
@@ -164,7 +164,9 @@ def _read_columns(dataset: Dataset, slot: Slot, columns: np.ndarray) -> pd.DataF
     return pd.DataFrame(values, index=dataset.cells, columns=names)
 
 
-def _oriented(frame: pd.DataFrame, cells: pd.Index) -> pd.DataFrame:
+def _by_cell(frame: pd.DataFrame, cells: pd.Index) -> pd.DataFrame:
+    """A separate table with a row per cell. Only barcodes tie it to the RNA."""
+    require_unique("RNA", cells)
     rows, columns = as_names(frame.index), as_names(frame.columns)
     frame = frame.set_axis(rows).set_axis(columns, axis=1)
     return frame.T if columns.isin(cells).sum() > rows.isin(cells).sum() else frame
@@ -207,45 +209,3 @@ def _as_counts(frame: pd.DataFrame) -> pd.DataFrame:
         if found.any():
             raise _UnusableError(f"holds {fault}, in {first_few(frame.columns[found.any(0)], 3)}")
     return pd.DataFrame(values, index=frame.index, columns=as_names(frame.columns))
-
-
-def pair_by_barcode(antibodies: pd.DataFrame, cells: pd.Index) -> pd.DataFrame:
-    """Order the rows as `cells`. Cells without antibody counts get NaN."""
-    if antibodies.index.equals(cells):
-        return antibodies
-    for side, names in (("RNA", cells), ("antibody", antibodies.index)):
-        if names.has_duplicates:
-            raise InputError(
-                f"The {side} counts repeat barcodes ({first_few(names[names.duplicated()])}), so "
-                "cells cannot be paired. Add each sample's name to its barcodes."
-            )
-    rows = antibodies.index.get_indexer(cells)
-    if (rows < 0).all():
-        rows = _match_respelled(antibodies.index, cells)
-    shared = int((rows >= 0).sum())
-    if not shared:
-        raise InputError(
-            f"The RNA and antibody counts share no barcode: {first_few(cells, 2)} against "
-            f"{first_few(antibodies.index, 2)}. Give both the same cell names."
-        )
-    report = (
-        f"{shared:,} of {len(cells):,} cells were paired by barcode with the "
-        f"{len(antibodies):,} that have antibody counts."
-    )
-    if shared < len(cells):
-        warn(f"{report} The others count as unmeasured.")
-    else:
-        logging.getLogger("ctpnet").info(report)
-    values = np.where((rows >= 0)[:, None], antibodies.to_numpy()[rows], np.float32("nan"))
-    return pd.DataFrame(values, index=cells, columns=antibodies.columns)
-
-
-def _match_respelled(barcodes: pd.Index, cells: pd.Index) -> np.ndarray:
-    """Pair across R's `.1` for `-1`, and across a `-1` that only one tool appends."""
-    barcodes, cells = (
-        names.str.replace(".", "-").str.replace(r"(?<=[ACGT]{8})-1$", "", regex=True)
-        for names in (barcodes, cells)
-    )
-    if barcodes.has_duplicates or cells.has_duplicates:
-        return np.full(len(cells), -1)
-    return barcodes.get_indexer(cells)

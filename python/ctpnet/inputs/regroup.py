@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ctpnet.errors import InputError
-from ctpnet.inputs.matrices import RowReader, banded, wrap_csr
+from ctpnet.inputs.matrices import RowReader, band_edges, banded, wrap_csr
 
 BAND_CELLS = 2048
 ENTRIES_AT_ONCE = 2**22
@@ -37,7 +37,7 @@ class Regrouped:
         entries["cell"] = np.repeat(within_band.astype(np.uint16), np.diff(piece.indptr))
         entries["gene"] = piece.indices + first_gene
         entries["value"] = piece.data
-        edges = np.maximum(_band_edges(skipped + piece.shape[0]) - skipped, 0)
+        edges = np.maximum(band_edges(skipped + piece.shape[0], BAND_CELLS) - skipped, 0)
         bounds = piece.indptr[edges].astype(np.int64) * ENTRY.itemsize
         self._pieces.append((first_band, self._file.tell() + bounds))
         try:
@@ -50,7 +50,7 @@ class Regrouped:
             ) from error
 
     def reader(self, shape: tuple[int, int]) -> RowReader:
-        edges = _band_edges(shape[0])
+        edges = band_edges(shape[0], BAND_CELLS)
 
         def load(band: int) -> sparse.csr_matrix:
             stored = bytearray()
@@ -65,10 +65,6 @@ class Regrouped:
             )
 
         return banded(load, edges)
-
-
-def _band_edges(n_cells: int) -> np.ndarray:
-    return np.append(np.arange(0, n_cells, BAND_CELLS), n_cells)
 
 
 def regroup(pieces: Iterable[Any], shape: tuple[int, int], resources: ExitStack) -> RowReader:

@@ -1,19 +1,22 @@
 """Find the counts among a data set's modalities and matrices, by their values."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ctpnet.errors import InputError, first_few
+from ctpnet.errors import InputError, first_few, warn
 from ctpnet.inputs.annotations import feature_kinds, features_of, plain
 from ctpnet.inputs.dataset import Dataset, Slot
+from ctpnet.inputs.genes import share_of_known_genes
 from ctpnet.inputs.matrices import RowReader, keep_columns, stack, without_duplicates
 from ctpnet.inputs.values import NotCountsError, Reading, decide
 
 SAMPLE_RUNS = 8
 RUN_CELLS = 16
+SCAN_CELLS = 2048
 RNA_MODALITIES = ("rna", "gex", "geneexpression", "mrna", "scrna", "transcriptome")
 # RNA velocity's layers hold whole numbers, but only a part of each gene's molecules.
 NEVER_BY_DEFAULT = ("unspliced", "ambiguous", "spanning", "nascent")
@@ -31,9 +34,11 @@ class Found:
     @property
     def merit(self) -> tuple[bool, bool, int, bool, bool]:
         """Most genes first. Then whole counts, then recovered ones, which are verified too."""
+        if self.reading.doubtful:  # the user's word is taken to be about X
+            return (False, True, int(self.slot.key == "X"), False, False)
         return (
-            not (self.empty or self.reading.doubtful),
-            self.slot.key not in LAST_RESORT,
+            not self.empty,
+            not self.empty and self.slot.key not in LAST_RESORT,
             int(self.genes.sum()),
             self.reading.whole,
             self.reading.values != "counts",
@@ -74,8 +79,6 @@ def rna_of(dataset: Dataset, layer: str | None) -> tuple[Dataset, str | None]:
 
 
 def _known_genes(dataset: Dataset) -> float:
-    from ctpnet.inputs.genes import share_of_known_genes
-
     namings = (features_of(slot.var).names for slot in dataset.slots)
     return max((len(names) * share_of_known_genes(names) for names in namings), default=0)
 
@@ -107,16 +110,13 @@ def find_counts(dataset: Dataset, layer: str | None, values: str) -> Found:
         if best is None or found.merit > best.merit:
             best = found
     if best is None or (best.empty and refusals):
-        raise InputError(
-            f"{dataset.name} has no usable counts: {'; '.join(refusals)}. Give the raw UMI "
-            "counts, and name their place with layer= if need be."
-            + (" If these are corrected counts, say values='counts'." * _may_be_counts(refusals))
-        )
+        remedy = "Give the raw UMI counts, and name their place with layer= if need be."
+        if values == "auto" and any("turn back" in refusal for refusal in refusals):
+            remedy += " If these are corrected counts, say values='counts'."
+        raise InputError(f"{dataset.name} has no usable counts: {'; '.join(refusals)}. {remedy}")
+    if best.reading.doubtful:
+        _warn_if_logged(best, len(dataset.cells))
     return best
-
-
-def _may_be_counts(refusals: list[str]) -> bool:
-    return any("turn back" in refusal for refusal in refusals)
 
 
 def _slots(dataset: Dataset, layer: str | None) -> list[Slot]:
@@ -138,13 +138,25 @@ def _slots(dataset: Dataset, layer: str | None) -> list[Slot]:
 
 
 def _sample(read: RowReader, n_cells: int) -> sparse.csr_matrix:
-    """Runs of cells from first to last. If all are empty, the first cells that are not."""
-    if n_cells <= SAMPLE_RUNS * RUN_CELLS:
+    """Runs of cells from first to last. Among empty droplets, the first real cells."""
+    size = SAMPLE_RUNS * RUN_CELLS
+    if n_cells <= size:
         return without_duplicates(read(0, n_cells))
     starts = np.linspace(0, n_cells - RUN_CELLS, SAMPLE_RUNS).astype(int).tolist()
     sample = stack([read(start, start + RUN_CELLS) for start in starts])
-    for start in range(0, n_cells, 2048):
-        if sample.data.any():
+    for start in range(0, n_cells, SCAN_CELLS):
+        plainly_counts = (sample.data == 1).any() and (np.rint(sample.data) == sample.data).all()
+        if plainly_counts or sample.getnnz(axis=1).max() > min(20, sample.shape[1] // 4):
             break
-        sample = read(start, min(start + 2048, n_cells))
+        pooled = stack([sample, read(start, min(start + SCAN_CELLS, n_cells))])
+        sample = pooled[np.argsort(pooled.getnnz(axis=1))[-size:]]
     return without_duplicates(sample)
+
+
+def _warn_if_logged(found: Found, n_cells: int) -> None:
+    with suppress(NotCountsError):
+        if decide(_sample(found.read, n_cells), "auto").values == "log1p":
+            warn(
+                f"{found.slot.location} is used as counts, as asked, but holds log values. "
+                "Leave out values='counts' to have the counts recovered."
+            )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ctpnet.errors import InputError
 from ctpnet.inputs.annotations import is_annotation
-from ctpnet.inputs.dataset import Dataset, Slot, as_names, require_shape, require_size
+from ctpnet.inputs.dataset import Dataset, Slot, as_names, read_names, require_shape, require_size
 from ctpnet.inputs.matrices import RowReader, csr_rows, row_reader
 from ctpnet.inputs.regroup import regroup_csc
 
@@ -30,7 +30,7 @@ def from_store(root: Any, name: str, resources: ExitStack) -> Dataset:
             _require_chunks(matrix)
             return stored_rows(matrix, resources)
 
-        return Slot(key, location, var, open_rows)
+        return Slot(key, location, var, cache(open_rows))
 
     def obs_column(column: str) -> pd.Series | None:
         if column not in _columns(obs):
@@ -96,13 +96,20 @@ def label_columns(
 
 
 def _require_chunks(matrix: Any) -> None:
-    """zarr reads a lost chunk as zeros. A sparse matrix's chunks are never all zeros."""
-    for part in ("data", "indices") if hasattr(matrix, "store") and hasattr(matrix, "keys") else ():
-        array = matrix[part]
-        # A last chunk of one entry may be the index 0, and is then not written.
-        expected = array.nchunks - (part == "indices")
-        if array.size and array.nchunks_initialized < expected:
-            raise ValueError(f"chunks of {array.name} are missing")
+    """zarr does not write a chunk of zeros, so it reads a lost one as zeros."""
+    if not (hasattr(matrix, "store") and hasattr(matrix, "keys") and matrix["data"].size):
+        return
+    data, indices, indptr = matrix["data"], matrix["indices"], matrix["indptr"][:]
+    # Only the last chunk of indices can well be all zeros: if no two entries share a row.
+    tail = (indices.nchunks - 1) * indices.chunks[0]
+    alone = np.diff(indptr[indptr >= tail], prepend=tail).max(initial=0) <= 1
+    unwritten = alone and not indices[tail:].any()
+    if (
+        indptr[-1] == 0
+        or data.nchunks_initialized < data.nchunks
+        or indices.nchunks_initialized < indices.nchunks - unwritten
+    ):
+        raise ValueError(f"chunks of {matrix.name} are missing")
 
 
 def _keys(root: Any, group: str) -> list[str]:
@@ -135,7 +142,10 @@ def _length(frame: Any) -> int:
 
 
 def _index(frame: Any) -> pd.Index:
-    return as_names(_read(_index_element(frame)))
+    index = _index_element(frame)
+    if hasattr(index, "keys") and "values" not in index:
+        return as_names(_read(index))
+    return read_names(index["values"] if hasattr(index, "keys") else index)
 
 
 def _columns(frame: Any) -> list[str]:

@@ -62,7 +62,7 @@ def check_output(path: str | os.PathLike[str], *, inputs: Iterable[Any] = ()) ->
         if not isinstance(source, str | os.PathLike):
             continue
         source = Path(source).expanduser().resolve()
-        if _holds(source, target) or _holds(target, source):
+        if _holds(source, target) or _holds(target, source) or _names_for(source, target):
             raise InputError(
                 f"Writing {path} would change the input {source}. Choose an output path outside it."
             )
@@ -87,6 +87,16 @@ def _holds(outer: Path, inner: Path) -> bool:
     # samefile also sees through hard links and file systems that ignore case.
     return outer.exists() and any(
         place.exists() and place.samefile(outer) for place in (inner, *inner.parents)
+    )
+
+
+def _names_for(source: Path, target: Path) -> bool:
+    """Whether the target holds the barcodes or genes of an mtx file, given by name or prefix."""
+    return (
+        (".mtx" in source.name.lower() or not source.exists())
+        and target.exists()
+        and target.parent == source.parent
+        and bool(re.search("barcode|feature|gene", target.name.lower()))
     )
 
 

@@ -18,16 +18,18 @@ CHUNK_CELLS = 16384
 
 
 class _Filler:
-    """Appends to one float32 array in whole chunks, since zarr rewrites a partial one."""
+    """Appends to one array in whole chunks, since zarr rewrites a partial one."""
 
-    def __init__(self, root: Any, key: str, shape: tuple[int, ...]) -> None:
+    def __init__(self, root: Any, key: str, shape: tuple[int, ...], *, text: bool = False) -> None:
+        chunks = (min(CHUNK_CELLS, shape[0]), *shape[1:])
         if isinstance(root, h5py.Group):
-            self._array = root.create_dataset(key, shape, np.float32)
+            self._array = root.create_dataset(key, shape, h5py.string_dtype() if text else "f4")
         else:
-            chunks = (max(1, min(CHUNK_CELLS, shape[0])), *(max(1, n) for n in shape[1:]))
-            self._array = root.create_array(key, shape=shape, dtype="f4", chunks=chunks)
-        _mark(self._array, "array", "0.2.0")
-        self._buffer = np.empty((min(CHUNK_CELLS, shape[0]), *shape[1:]), np.float32)
+            self._array = root.create_array(
+                key, shape=shape, dtype=str if text else "f4", chunks=[max(1, n) for n in chunks]
+            )
+        _mark(self._array, "string-array" if text else "array", "0.2.0")
+        self._buffer = np.empty(chunks, object if text else np.float32)
         self._written = self._waiting = 0
 
     def append(self, values: np.ndarray) -> None:
@@ -38,9 +40,7 @@ class _Filler:
             values = values[taken:]
             stop = self._written + self._waiting
             if self._waiting == len(self._buffer) or stop == self._array.shape[0]:
-                ready = self._buffer[: self._waiting]
-                ready[np.isnan(ready)] = 0
-                self._array[self._written : stop] = ready
+                self._array[self._written : stop] = self._buffer[: self._waiting]
                 self._written, self._waiting = stop, 0
 
 
@@ -56,9 +56,12 @@ def write_store(
         _mark(root, "anndata", "0.1.0")
         for key in ("layers", "obsm", "obsp", "varm", "varp"):
             write_elem(root, key, {})
-        write_elem(root, "var", _portable(var))
+        described = {name: _portable(column) for name, column in var.items()}
+        write_elem(root, "var", pd.DataFrame(described, index=var.index.astype(object)))
         fillers = {"X": _Filler(root, "X", (n_cells, len(var)))}
-        obs = []
+        obs = root.create_group("obs")
+        names = _Filler(obs, "_index", (n_cells,), text=True)
+        columns: dict[str, list[Any]] = {}
         for rows in blocks:
             arrays = {"X": rows.values}
             arrays |= {f"layers/{key}": values for key, values in rows.layers.items()}
@@ -66,10 +69,14 @@ def write_store(
             for key, values in arrays.items():
                 if key not in fillers:
                     fillers[key] = _Filler(root, key, (n_cells, *values.shape[1:]))
-                fillers[key].append(values)
-            columns = {name: column.array for name, column in rows.obs.items()}
-            obs.append(_portable(pd.DataFrame(columns, index=rows.cells.rename(None))))
-        write_elem(root, "obs", _joined(obs))
+                fillers[key].append(np.where(np.isnan(values), 0, values))
+            names.append(rows.cells.to_numpy(object))
+            for name, column in rows.obs.items():
+                columns.setdefault(str(name), []).append(_portable(column))
+        for name, parts in columns.items():
+            write_elem(obs, name, _joined(parts))
+        _mark(obs, "dataframe", "0.2.0")
+        obs.attrs.update({"_index": "_index", "column-order": list(columns)})
         write_elem(root, "uns", uns())
 
 
@@ -92,24 +99,15 @@ def _mark(element: Any, kind: str, version: str) -> None:
     element.attrs.update({"encoding-type": kind, "encoding-version": version})
 
 
-def _portable(frame: pd.DataFrame) -> pd.DataFrame:
+def _portable(column: pd.Series) -> Any:
     """Text as categories of plain objects, since older readers lack pandas' string type."""
-    columns = {}
-    for name, column in frame.items():
-        columns[name] = column.array
-        if not pd.api.types.is_numeric_dtype(column):
-            values = pd.Categorical(column)
-            columns[name] = values.rename_categories(values.categories.astype(object))
-    return pd.DataFrame(columns, index=frame.index.astype(object))
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(copy=True)
+    values = pd.Categorical(column)
+    return pd.Categorical.from_codes(values.codes, values.categories.astype(object))
 
 
-def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    if not frames:
-        return pd.DataFrame(index=pd.Index([], dtype=object))
-    columns = {}
-    for name, first in frames[0].items():
-        parts = [frame[name] for frame in frames]
-        categorical = isinstance(first.dtype, pd.CategoricalDtype)
-        columns[name] = union_categoricals(parts) if categorical else np.concatenate(parts)
-    names = pd.Index(np.concatenate([frame.index for frame in frames]), dtype=object)
-    return _portable(pd.DataFrame(columns, index=names))
+def _joined(parts: list[Any]) -> Any:
+    if isinstance(parts[0], pd.Categorical):
+        return _portable(pd.Series(union_categoricals(parts)))
+    return np.concatenate(parts)
