@@ -60,8 +60,8 @@ def library(r_program, tmp_path_factory):
 
 
 @pytest.fixture
-def scratch(tmp_path, monkeypatch):
-    """The working and temporary folder, in which nothing may be left."""
+def scratch(r_program, tmp_path, monkeypatch):
+    """The working and temporary folder, in which nothing may be left. Our own R is up by now."""
     folder = tmp_path / "scratch"
     folder.mkdir()
     monkeypatch.chdir(folder)

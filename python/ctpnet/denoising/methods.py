@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -146,7 +147,7 @@ def fit(
 
 
 def _is_whole(value: Any, least: int) -> bool:
-    return isinstance(value, int | float | np.number) and value >= least and value % 1 == 0
+    return isinstance(value, Real) and float(value) >= least and float(value).is_integer()
 
 
 def _columns(keep: np.ndarray | None, genes: int) -> np.ndarray:

@@ -57,7 +57,7 @@ def build_environment(prefix: str | os.PathLike | None = None) -> Path:
         # conda would replace what is there, and pip would downgrade it.
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} is in use. Remove it, or choose a new folder.")
-        create = [_conda(), "create", "--yes", "--prefix", folder, "--override-channels"]
+        create = [_conda(), "create", "--yes", "--prefix", str(folder), "--override-channels"]
         if folder.exists():
             folder.rmdir()
         try:

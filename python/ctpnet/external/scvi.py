@@ -13,6 +13,7 @@ import torch
 from scipy.sparse import csr_matrix
 
 from ctpnet.errors import InputError
+from ctpnet.runtime import progress
 
 BLOCK_CELLS = 256
 POSTERIOR_DRAWS = 10
@@ -40,14 +41,24 @@ def scvi_session(seed: int) -> Iterator[Any]:
 
 
 def train_quietly(model: Any, device: torch.device, **options: Any) -> None:
-    """`model.train` on `device`, with no progress bar and no files left."""
+    """`model.train` on `device`, with our progress bar and no files left."""
+    from lightning.pytorch.callbacks import LambdaCallback
+
+    def advance(trainer: Any, _: Any) -> None:
+        bar.total = trainer.max_epochs
+        bar.update()
+
     handler = signal.getsignal(signal.SIGINT)
-    with tempfile.TemporaryDirectory(prefix="ctpnet-") as folder:
+    with (
+        tempfile.TemporaryDirectory(prefix="ctpnet-") as folder,
+        progress(0, f"Training {type(model).__name__}", "epochs") as bar,
+    ):
         try:
             model.train(
                 accelerator=device.type,
                 devices=1 if device.index is None or device.type == "cpu" else [device.index],
                 enable_progress_bar=False,
+                callbacks=[LambdaCallback(on_train_epoch_end=advance)],
                 default_root_dir=folder,
                 **options,
             )
