@@ -1,6 +1,56 @@
 """Impute cell surface proteins from single-cell RNA counts."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from ctpnet.errors import CTPnetWarning, InputError
 
+if TYPE_CHECKING:
+    from ctpnet import pl
+    from ctpnet.api import denoise, impute, load, to_anndata, train
+    from ctpnet.evaluation.benchmark import benchmark
+    from ctpnet.evaluation.evaluate import evaluate
+    from ctpnet.explain.enrichment import enrichment
+    from ctpnet.explain.importance import importance
+    from ctpnet.model.model import Model
+    from ctpnet.model.original import convert_original
+
 __version__ = "0.1.0"
-__all__ = ["CTPnetWarning", "InputError"]
+__all__ = [
+    "CTPnetWarning",
+    "InputError",
+    "Model",
+    "benchmark",
+    "convert_original",
+    "denoise",
+    "enrichment",
+    "evaluate",
+    "importance",
+    "impute",
+    "load",
+    "pl",
+    "to_anndata",
+    "train",
+]
+
+# Loaded on first use, so that importing ctpnet does not import torch.
+_HOMES = {
+    "Model": "model.model",
+    "benchmark": "evaluation.benchmark",
+    "convert_original": "model.original",
+    "enrichment": "explain.enrichment",
+    "evaluate": "evaluation.evaluate",
+    "importance": "explain.importance",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'ctpnet' has no attribute {name!r}")
+    if name == "pl":
+        return import_module("ctpnet.pl")
+    return getattr(import_module(f"ctpnet.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

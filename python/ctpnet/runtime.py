@@ -1,7 +1,11 @@
-"""The device to compute on, and progress bars."""
+"""The device and threads to compute on, and progress bars."""
 
-from collections.abc import Iterator
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import torch
 from tqdm.auto import tqdm
@@ -9,6 +13,9 @@ from tqdm.auto import tqdm
 from ctpnet.errors import InputError
 
 QUIET_SECONDS = 2.0
+MOST_THREADS = 8
+
+Result = TypeVar("Result")
 
 
 def choose_device(device: str) -> torch.device:
@@ -34,8 +41,34 @@ def full_precision() -> Iterator[None]:
         torch.set_float32_matmul_precision(before)
 
 
+def map_in_threads(
+    function: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]
+) -> Iterator[Result]:
+    """`starmap` on as many threads as torch may use, in order and with few results held.
+
+    A thread for each block beats torch's threads within a block, since numpy and scipy do half
+    of the work. The arguments are drawn on the calling thread, as R and HDF5 need.
+    """
+    allowed = torch.get_num_threads()
+    n_threads = min(allowed, MOST_THREADS)
+    running: deque[Future[Result]] = deque()
+    try:
+        with ThreadPoolExecutor(
+            n_threads, initializer=torch.set_num_threads, initargs=(1,)
+        ) as pool:
+            for one_call in arguments:
+                running.append(pool.submit(function, *one_call))
+                if len(running) > n_threads:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+    finally:
+        torch.set_num_threads(allowed)
+
+
 def progress(total: int, description: str, unit: str) -> tqdm:
     """A bar on standard error that appears only once the work has proved long."""
+    interval = 0.2 if sys.stderr and sys.stderr.isatty() else 5.0  # Logs keep every update.
     return tqdm(
-        total=total, desc=description, unit=f" {unit}", delay=QUIET_SECONDS, mininterval=0.5
+        total=total, desc=description, unit=f" {unit}", delay=QUIET_SECONDS, mininterval=interval
     )

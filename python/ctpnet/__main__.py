@@ -1,0 +1,3 @@
+from ctpnet.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,239 @@
+"""The main public functions: arguments in, results out."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from anndata import AnnData
+
+from ctpnet.inputs.counts import open_counts
+from ctpnet.model.imputation import Imputation
+from ctpnet.model.model import Model
+from ctpnet.model.storage import as_model
+from ctpnet.outputs.annotated import require_room, store_results, stored_proteins
+
+ModelLike = Model | str | os.PathLike[str] | None
+
+
+def load(path: str | os.PathLike[str] | None = None) -> Model:
+    """Open a model file, or the bundled model of human immune cells if no path is given."""
+    return as_model(path)
+
+
+def impute(
+    adata: AnnData,
+    model: ModelLike = None,
+    *,
+    proteins: str | Iterable[str] | None = None,
+    layer: str | None = None,
+    values: str = "auto",
+    absent_genes: str = "auto",
+    scale: str = "log1p",
+    intervals: bool = False,
+    key_added: str = "ctpnet",
+    device: str = "auto",
+) -> None:
+    """Impute surface proteins from RNA counts, and store them in `adata`.
+
+    Parameters
+    ----------
+    adata
+        Cells x genes, with counts anywhere in `X`, a layer or `raw`. It may be backed.
+    model
+        A model, the path of one, or None for the bundled model.
+    proteins
+        Names or aliases, "all", or None for those that proved predictable and the paper's 24.
+    layer
+        Where the counts are: a layer's name, "X" or "raw". By default the values decide.
+    values
+        "auto", or what that matrix holds: "counts", "normalized" or "log1p".
+    absent_genes
+        Whether a gene that the input lacks was dropped for being silent ("zero") or was not
+        measured ("unmeasured"). "auto" decides from the names.
+    scale
+        "log1p", which is never negative and suits fold changes, or the paper's "clr".
+    intervals
+        Also give 80% intervals for what staining would measure.
+    key_added
+        Replaces "ctpnet" in the names below.
+    device
+        "auto", "cpu" or "cuda".
+
+    Returns
+    -------
+    Nothing. These fields are written:
+
+    `obsm["ctpnet"]`
+        DataFrame of cells x proteins, NaN for empty cells. With `intervals`, also
+        `obsm["ctpnet_lower"]` and `obsm["ctpnet_upper"]`.
+    `obsm["X_ctpnet"]`
+        The network's bottleneck layer.
+    `obs["ctpnet_familiarity"]`, `obs["ctpnet_flag"]`
+        How like the training cells each cell is, from 0 to 1; and "ok", "shallow", "unfamiliar"
+        or "empty".
+    `uns["ctpnet"]`
+        The model, the scale, which counts were used, gene coverage, grades and thresholds.
+    """
+    require_room(adata, key_added)
+    with open_counts(adata, layer=layer, values=values) as counts:
+        imputation = Imputation(
+            as_model(model),
+            counts,
+            proteins=proteins,
+            scale=scale,
+            intervals=intervals,
+            absent_genes=absent_genes,
+            device=device,
+        )
+        rows = imputation.collect()
+    store_results(adata, key_added, rows, imputation.proteins, imputation.record())
+
+
+def to_anndata(adata: AnnData, *, key: str = "ctpnet", prefix: str = "") -> AnnData:
+    """The imputed proteins as an AnnData of their own, for scanpy's tools or a MuData modality.
+
+    Parameters
+    ----------
+    key
+        The `key_added` of `impute`.
+    prefix
+        Put before each protein's name. Beside the RNA, "ctpnet_" keeps CD4 apart from its gene.
+
+    Returns
+    -------
+    Proteins in `X`, with 0 for empty cells; intervals in the layers "lower" and "upper"; each
+    protein's `grade` and positivity `threshold` in `var`; and the cells' annotations and embeddings.
+    """
+    return stored_proteins(adata, key, prefix)
+
+
+def train(
+    data: Any,
+    *,
+    protein: Any = None,
+    recipe: str = "default",
+    init: ModelLike = None,
+    denoiser: str | None = "auto",
+    donor_key: str | None = None,
+    antibody_names: Mapping[str, str | None] | None = None,
+    exclude_genes: Iterable[str] = (),
+    folds: int | None = None,
+    steps: int | None = None,
+    epochs: int | None = None,
+    name: str = "custom",
+    layer: str | None = None,
+    values: str = "auto",
+    absent_genes: str = "auto",
+    seed: int = 0,
+    device: str = "auto",
+) -> Model:
+    """Train a model on cells with both RNA and antibody counts.
+
+    Parameters
+    ----------
+    data
+        An AnnData, a MuData or a path, or a list of them. Their genes and panels may differ.
+        `obs["study"]` names the study; otherwise each input is one.
+    protein
+        Where the antibody counts are: an obsm key, a modality, a DataFrame or a second file, or a
+        list with one for each input. By default they are looked for.
+    recipe
+        "default", or "paper" for the published method.
+    init
+        A model to fine-tune, such as `ctpnet.load()`. It keeps its proteins and gains the new ones.
+    denoiser
+        For the paper's recipe: "native" (which "auto" means), "saverx", "scvi" or None.
+    donor_key
+        The obs column of donors, who are held out for grading. By default "donor", "donor_id",
+        "patient" or "patient_id".
+    antibody_names
+        Corrections, from an antibody as it is spelled to its protein, or to None to set it aside.
+    exclude_genes
+        Genes that the network must not read.
+    folds
+        How many more models are trained, each without some studies, donors or cells, to grade the
+        proteins and calibrate the intervals. 0 skips that, as the paper's recipe does by default.
+    steps, epochs
+        The length of the default recipe, which otherwise follows the number of cells, and of the
+        paper's, otherwise 139.
+    name
+        What the card and the results call the model.
+    layer, values, absent_genes, device
+        As in `impute`.
+    seed
+        The same seed and data give the same model on the same machine.
+    """
+    from ctpnet.training.opening import open_sets
+    from ctpnet.training.recipes import choose_recipe, whole_number
+    from ctpnet.training.train import train_model
+
+    start = None if init is None else as_model(init)
+    chosen = choose_recipe(recipe, start, denoiser, steps, epochs, exclude_genes)
+    folds = whole_number("folds", folds, least=0)
+    seed = whole_number("seed", seed, least=0) or 0
+    with open_sets(
+        data,
+        protein=protein,
+        layer=layer,
+        values=values,
+        absent_genes=absent_genes,
+        donor_key=donor_key,
+        antibody_names=antibody_names,
+    ) as (sets, species):
+        return train_model(
+            sets,
+            chosen,
+            species=species,
+            init=start,
+            folds=folds,
+            seed=seed,
+            device=device,
+            name=name,
+        )
+
+
+def denoise(
+    adata: AnnData,
+    *,
+    method: str = "native",
+    key_added: str = "denoised",
+    genes: Sequence[str] | None = None,
+    layer: str | None = None,
+    values: str = "auto",
+    seed: int = 0,
+    device: str = "auto",
+    **options: Any,
+) -> None:
+    """Denoise RNA counts, as the paper does before it imputes. `impute` needs no denoising.
+
+    Parameters
+    ----------
+    method
+        "native" (SAVER-X in torch), "saverx" (the original, through R) or "scvi".
+    genes
+        The genes wanted, if all would not fit in memory.
+    layer, values, device
+        As in `impute`.
+    **options
+        For "native": `pretrained` and `save`, the files of an autoencoder to start from and to
+        write. For "saverx": `pretrained`, `species`, `model_species`, `cores`. For "scvi": `epochs`.
+
+    Returns
+    -------
+    Nothing. `layers[key_added]` holds counts at the mean library size, or the DataFrame
+    `obsm[key_added]` does if they are for other genes than `adata`'s. `uns[key_added]` records
+    what was decided.
+    """
+    from ctpnet.denoising.annotated import denoise_anndata
+
+    denoise_anndata(
+        adata,
+        method=method,
+        key_added=key_added,
+        genes=genes,
+        layer=layer,
+        values=values,
+        seed=seed,
+        device=device,
+        **options,
+    )

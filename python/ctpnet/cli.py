@@ -1,0 +1,163 @@
+"""The `ctpnet` command: its options, and how it ends. The work is in `commands`."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from ctpnet import __version__
+from ctpnet.errors import InputError
+
+INPUT_HELP = "h5ad, zarr, h5mu, loom, 10x h5, a 10x mtx folder, or a csv or tsv table"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    try:
+        from ctpnet import commands  # Imports torch, which --help must not wait for.
+
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            getattr(commands, options.pop("command").replace("-", "_"))(**options)
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        sys.stdout = None
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ctpnet", description="Impute cell surface proteins from single-cell RNA counts."
+    )
+    parser.add_argument("--version", action="version", version=f"ctpnet {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_options in (
+        ("impute", "impute proteins for the cells of a file", _impute),
+        ("train", "train or fine-tune a model on RNA with antibody counts", _train),
+        ("denoise", "denoise RNA counts with SAVER-X or scVI", _denoise),
+        ("info", "show a model's card", _info),
+        ("setup-saverx", "build the Python environment of the original SAVER-X", _setup_saverx),
+    ):
+        add_options(commands.add_parser(name, help=summary, description=summary))
+    return parser
+
+
+def _impute(parser: argparse.ArgumentParser) -> None:
+    _add_files(parser, "a .csv or .tsv table, or an .h5ad or .zarr with the proteins in X")
+    _add_model(parser)
+    _add_proteins(parser)
+    parser.add_argument("--scale", choices=("log1p", "clr"), default="log1p")
+    parser.add_argument("--intervals", action="store_true", help="add 80%% intervals")
+    _add_reading(parser)
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    _add_files(parser, "the model file, such as model.safetensors", many=True)
+    _add_antibodies(parser)
+    parser.add_argument("--recipe", choices=("default", "paper"), default="default")
+    parser.add_argument("--init", metavar="MODEL", help="fine-tune this model file, or 'bundled'")
+    parser.add_argument(
+        "--denoiser",
+        choices=("auto", "native", "saverx", "scvi", "none"),
+        default="auto",
+        help="for the paper's recipe",
+    )
+    parser.add_argument("--donor-key", metavar="COLUMN", help="the obs column of donors")
+    parser.add_argument("--folds", type=int, help="held-out folds for grading; 0 for none")
+    parser.add_argument("--steps", type=int, help="length of the default recipe")
+    parser.add_argument("--epochs", type=int, help="length of the paper's recipe")
+    parser.add_argument("--seed", type=int, default=0)
+    _add_reading(parser)
+
+
+def _denoise(parser: argparse.ArgumentParser) -> None:
+    _add_files(parser, "an .h5ad, .zarr, .csv or .tsv")
+    parser.add_argument("--method", choices=("native", "saverx", "scvi"), default="native")
+    parser.add_argument("--genes", type=_names, metavar="A,B", help="only these genes")
+    parser.add_argument("--seed", type=int, default=0)
+    unset = {"default": argparse.SUPPRESS}
+    parser.add_argument("--pretrained", metavar="FILE", help="weights to start from", **unset)
+    parser.add_argument("--save", metavar="FILE", help="native: keep the autoencoder", **unset)
+    parser.add_argument("--species", help="saverx: the cells' species", **unset)
+    parser.add_argument("--model-species", help="saverx: the pretrained weights' species", **unset)
+    parser.add_argument("--cores", type=int, help="saverx: processes for the shrinkage", **unset)
+    parser.add_argument("--epochs", type=int, help="scvi: length of training", **unset)
+    _add_reading(parser, absent_genes=False)
+
+
+def _info(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", metavar="MODEL", help="the same as --model")
+    _add_model(parser)
+    parser.add_argument("--all", action="store_true", dest="every", help="list every protein")
+    parser.add_argument(
+        "--json", action="store_true", dest="as_json", help="the whole card as JSON"
+    )
+
+
+def _setup_saverx(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--prefix", metavar="FOLDER", help="where to build it")
+
+
+def _add_files(parser: argparse.ArgumentParser, output: str, *, many: bool = False) -> None:
+    parser.add_argument("data", metavar="INPUT", nargs="+" if many else None, help=INPUT_HELP)
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help=output)
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="FILE", help="default: the bundled model")
+
+
+def _add_proteins(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--proteins", type=_names, metavar="all|CD3,CD4", help="default: the predictable ones"
+    )
+
+
+def _add_antibodies(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--protein",
+        action="append",
+        metavar="SOURCE",
+        help="the antibody counts: a second file, an obsm key or a modality; once, or for each input",
+    )
+    parser.add_argument(
+        "--antibody",
+        action="append",
+        type=_correction,
+        default=[],
+        dest="antibody_names",
+        metavar="NAME=PROTEIN",
+        help="correct an antibody's protein; NAME= sets it aside",
+    )
+
+
+def _add_reading(parser: argparse.ArgumentParser, *, absent_genes: bool = True) -> None:
+    group = parser.add_argument_group("reading and computing")
+    group.add_argument("--layer", help="where the counts are: a layer's name, X or raw")
+    group.add_argument(
+        "--values", choices=("auto", "counts", "normalized", "log1p"), default="auto"
+    )
+    if absent_genes:
+        group.add_argument("--absent-genes", choices=("auto", "zero", "unmeasured"), default="auto")
+    group.add_argument("--device", default="auto", help="auto, cpu or cuda")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _correction(text: str) -> tuple[str, str | None]:
+    antibody, equals, protein = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write {text!r} as NAME=PROTEIN")
+    return antibody, protein or None

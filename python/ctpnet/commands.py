@@ -1,0 +1,81 @@
+"""What each shell command does. Results go to files or standard output, notes to standard error."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from ctpnet import api
+from ctpnet.inputs.counts import open_counts
+from ctpnet.model.card import describe_proteins, describe_sets
+from ctpnet.model.imputation import Imputation, describe_record
+from ctpnet.outputs.atomic import check_output
+from ctpnet.outputs.writers import output_format, write_rows
+
+
+def impute(
+    data: str, output: str, model: str | None, layer: str | None, values: str, **options: Any
+) -> None:
+    inputs = [data, model]
+    output_format(output)
+    check_output(output, inputs=inputs)
+    with open_counts(data, layer=layer, values=values) as counts:
+        run = Imputation(api.load(model), counts, **options)
+        write_rows(
+            output,
+            run.blocks(),
+            n_cells=len(counts.cells),
+            var=run.protein_notes(),
+            uns=lambda: {"ctpnet": run.record()},
+            inputs=inputs,
+        )
+    _say(describe_record(run.record()))
+    _say(f"Wrote {len(run.proteins)} proteins for {len(counts.cells):,} cells to {output}.")
+
+
+def train(data: list[str], output: str, init: str | None, denoiser: str, **options: Any) -> None:
+    check_output(output, inputs=[*data, *(options["protein"] or []), init])
+    model = api.train(
+        data,
+        init=api.load() if init == "bundled" else init,
+        denoiser=None if denoiser == "none" else denoiser,
+        name=Path(output).stem,
+        **_with_antibody_options(options),
+    )
+    model.save(output)
+    _say(f"{model}\n\n{describe_sets(model)}\n\n{describe_proteins(model, every=True)}")
+    _say(f"Wrote the model to {output}.")
+
+
+def denoise(data: str, output: str, **options: Any) -> None:
+    from ctpnet.denoising.annotated import denoise_file
+
+    denoise_file(data, output, **options)
+    _say(f"Wrote the denoised counts to {output}.")
+
+
+def info(file: str | None, model: str | None, every: bool, as_json: bool) -> None:
+    loaded = api.load(model or file)
+    if as_json:
+        print(json.dumps(loaded.card, indent=2))
+    else:
+        sets = f"{describe_sets(loaded)}\n\n" if every else ""
+        print(f"{loaded}\n\n{sets}{describe_proteins(loaded, every=every)}")
+
+
+def setup_saverx(prefix: str | None) -> None:
+    from ctpnet.external.saverx_env import build_environment
+
+    _say(f"The environment is ready in {build_environment(prefix)}.")
+
+
+def _with_antibody_options(options: dict[str, Any]) -> dict[str, Any]:
+    sources = options["protein"] or [None]
+    return options | {
+        "protein": sources if len(sources) > 1 else sources[0],
+        "antibody_names": dict(options["antibody_names"]),
+    }
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)

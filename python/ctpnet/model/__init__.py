@@ -1,0 +1,1 @@
+"""The network, the model that predicts, and its file."""

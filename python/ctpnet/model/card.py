@@ -1,0 +1,84 @@
+"""A model's card, as a table and as text."""
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from ctpnet.model.model import Model
+
+PAPER_PROTEINS = (
+    *("CD3", "CD4", "CD45RA", "CD16", "CD14", "CD11c", "CD19", "CD8", "CD34", "CD56", "CD57"),
+    *("CD2", "CD11a", "CD123", "CD127", "CD161", "CD27", "CD278", "CD28", "CD38", "CD45RO"),
+    *("CD69", "CD79b", "HLA-DR"),
+)
+PREDICTABLE = 0.3
+GRADES = {"high": 0.7, "good": 0.5, "fair": PREDICTABLE, "poor": -1.0}
+UNTESTED = {
+    "grade": "untested",
+    "specific_r": None,
+    "specific_r_within_type": None,
+    "held_out_studies": 0,
+    "training_studies": 0,
+    "default": True,
+    "threshold": None,
+}
+
+
+def grade(specific_r: float) -> str:
+    return next(name for name, least in GRADES.items() if specific_r >= least)
+
+
+def protein_table(card: dict[str, Any], proteins: list[str]) -> pd.DataFrame:
+    rows = [UNTESTED | card.get("proteins", {}).get(name, {}) for name in proteins]
+    table = pd.DataFrame(rows, index=pd.Index(proteins, name="protein"))
+    return table.astype(dict.fromkeys(["specific_r", "specific_r_within_type", "threshold"], float))
+
+
+def describe(model: "Model") -> str:
+    card, sets = model.card, model.card.get("sets", [])
+    studies = list(dict.fromkeys(entry["study"] for entry in sets))
+    tissues = list(dict.fromkeys(entry["tissue"] for entry in sets if entry["tissue"]))
+    n_cells = sum(entry["cells"] for entry in sets)
+    facts = {
+        "Model": f"{card.get('name', 'unnamed')} ({card.get('recipe')} recipe, {model.species})",
+        "Started from": card.get("started_from"),
+        "Denoiser": model.denoiser,
+        "Genes": f"{len(model.genes):,}",
+        "Proteins": f"{len(model.proteins)}, of which {len(model.default_proteins)} by default",
+        "Trained on": sets and f"{n_cells:,} cells of {', '.join(studies)}",
+        "Tissues": "; ".join(tissues),
+        "Graded on": card.get("validation"),
+    }
+    return "\n".join(
+        textwrap.fill(f"{name + ':':<14}{fact}", 100, subsequent_indent=" " * 14)
+        for name, fact in facts.items()
+        if fact
+    )
+
+
+def describe_sets(model: "Model") -> str:
+    """Each training set, with the rows of its panel that were set aside."""
+    lines = []
+    for entry in model.card.get("sets", []):
+        kinds: dict[str, list[str]] = {}
+        for name, kind in entry["set_aside"].items():
+            kinds.setdefault(kind, []).append(name)
+        facts = [f"{entry['cells']:,} cells, {len(entry['proteins'])} proteins"]
+        facts += [f"{entry['aggregates']} antibody aggregates dropped"] * bool(entry["aggregates"])
+        facts += [f"set aside as {kind}: {', '.join(names)}" for kind, names in kinds.items()]
+        lines.append(
+            textwrap.fill(f"{entry['name']}: {'; '.join(facts)}", 100, subsequent_indent="  ")
+        )
+    return "\n".join(lines)
+
+
+def describe_proteins(model: "Model", *, every: bool) -> str:
+    table = model.protein_table().sort_values("specific_r", ascending=False, kind="stable")
+    shown = table if every else table[table.index.isin(model.default_proteins)]
+    text = shown.reset_index().to_string(index=False, na_rep="-", float_format="{:.2f}".format)
+    hidden = len(table) - len(shown)
+    return text + f"\n\n{hidden} more proteins are given on request; --all lists them." * bool(
+        hidden
+    )

@@ -1,0 +1,166 @@
+"""A model's run over all the cells of one input, a block at a time."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+import ctpnet
+from ctpnet.errors import warn
+from ctpnet.inputs.counts import Counts
+from ctpnet.model.denoised import denoised_input
+from ctpnet.model.gene_view import GeneView
+from ctpnet.model.predictor import FLAGS, Prediction, Predictor
+from ctpnet.outputs.writers import Rows
+from ctpnet.runtime import choose_device, full_precision, map_in_threads, progress
+
+if TYPE_CHECKING:
+    from ctpnet.model.model import Model
+
+BLOCK_CELLS = 1024
+FLAG_MEANINGS = {
+    "shallow": "shallow (few counts, so weak values)",
+    "unfamiliar": "unfamiliar (unlike the training cells, so the values may mean nothing)",
+    "empty": "empty (no counts in the model's genes, so no values)",
+}
+
+
+class Imputation:
+    """Checks the input and the options at once, and computes when results are drawn."""
+
+    def __init__(
+        self,
+        model: "Model",
+        counts: Counts,
+        *,
+        proteins: str | Iterable[str] | None = None,
+        scale: str = "log1p",
+        intervals: bool = False,
+        absent_genes: str = "auto",
+        device: str = "auto",
+        block_cells: int = BLOCK_CELLS,
+    ) -> None:
+        self.model, self.counts, self.scale = model, counts, scale
+        self.proteins = model.choose_proteins(proteins)
+        self.view = GeneView(model, counts, absent_genes)
+        self.predictor = Predictor(
+            model,
+            self.view,
+            self.proteins,
+            scale=scale,
+            intervals=intervals,
+            device=choose_device(device),
+        )
+        self._device, self._block_cells = device, block_cells
+        self._bounds = ("lower", "upper") if intervals else ()
+        self._flag_counts = np.zeros(len(FLAGS), np.int64)
+        self.view.warn_if_weak()
+
+    def blocks(self) -> Iterator[Rows]:
+        """The results in order, in bounded memory."""
+        for cells, found in self._predictions():
+            yield _as_rows(
+                self.counts.cells[cells],
+                found.values,
+                found.bounds,
+                found.embedding,
+                found.familiarity,
+                found.flags,
+            )
+
+    def collect(self) -> Rows:
+        """The results for all cells."""
+        n_cells = len(self.counts.cells)
+        values = np.empty((n_cells, len(self.proteins)), np.float32)
+        bounds = {name: np.empty_like(values) for name in self._bounds}
+        embedding = np.empty((n_cells, self.model.network.n_embedding), np.float32)
+        familiarity, flags = np.empty(n_cells, np.float32), np.empty(n_cells, np.int8)
+        for cells, found in self._predictions():
+            values[cells], embedding[cells] = found.values, found.embedding
+            familiarity[cells], flags[cells] = found.familiarity, found.flags
+            for name, bound in found.bounds.items():
+                bounds[name][cells] = bound
+        return _as_rows(self.counts.cells, values, bounds, embedding, familiarity, flags)
+
+    def record(self) -> dict[str, Any]:
+        """What was decided, and how many cells got each flag once all are done."""
+        table = self.protein_notes()
+        return {
+            "version": ctpnet.__version__,
+            "model": self.model.card.get("name", "unnamed"),
+            "scale": self.scale,
+            "counts": self.counts.location,
+            "values": self.counts.values,
+            "absent_genes": self.view.absent_genes,
+            "genes_found": int(self.view.present.sum()),
+            "genes_in_model": len(self.view.present),
+            "gene_coverage": self.view.coverage,
+            "flags": dict(zip(FLAGS, self._flag_counts.tolist(), strict=True)),
+            "grades": table["grade"].to_dict(),
+            "thresholds": table["threshold"].dropna().to_dict(),
+        }
+
+    def protein_notes(self) -> pd.DataFrame:
+        """Each protein's grade, and its positivity threshold on the scale of the values."""
+        table = self.model.protein_table().loc[self.proteins, ["grade", "specific_r", "threshold"]]
+        return table.assign(threshold=self.predictor.rescale(table["threshold"].to_numpy()))
+
+    def _predictions(self) -> Iterator[tuple[slice, Prediction]]:
+        n_cells, size = len(self.counts.cells), self._block_cells
+        ranges = [slice(start, min(start + size, n_cells)) for start in range(0, n_cells, size)]
+        denoised = None
+        if self.model.denoiser is not None:  # A denoiser learns from all cells at once.
+            denoised = denoised_input(
+                self.model, self.view, self.counts.matrix(), device=self._device
+            )
+        work = (
+            (
+                self.counts.read(cells.start, cells.stop),
+                None if denoised is None else denoised[cells],
+            )
+            for cells in ranges
+        )
+        self._flag_counts[:] = 0
+        with full_precision(), progress(n_cells, "Imputing", "cells") as bar:
+            for cells, found in zip(ranges, map_in_threads(self.predictor, work), strict=True):
+                self._flag_counts += np.bincount(found.flags, minlength=len(FLAGS))
+                bar.update(len(found.flags))
+                yield cells, found
+        self._warn_about_flags()
+
+    def _warn_about_flags(self) -> None:
+        flagged = [
+            f"{count:,} {FLAG_MEANINGS[flag]}"
+            for flag, count in zip(FLAGS, self._flag_counts, strict=True)
+            if count and flag != "ok"
+        ]
+        if flagged:
+            warn(f"Of {len(self.counts.cells):,} cells, ctpnet_flag marks {'; '.join(flagged)}.")
+
+
+def describe_record(record: dict[str, Any]) -> str:
+    """One sentence on what `Imputation.record` says of the input."""
+    recovered = (
+        "" if record["values"] == "counts" else f", recovered from {record['values']} values"
+    )
+    return (
+        f"Used the counts in {record['counts']}{recovered}, with {record['genes_found']:,} of the "
+        f"model's {record['genes_in_model']:,} genes ({record['gene_coverage']:.0%} by weight); "
+        f"absent genes count as {record['absent_genes']}."
+    )
+
+
+def _as_rows(
+    cells: pd.Index,
+    values: np.ndarray,
+    bounds: dict[str, np.ndarray],
+    embedding: np.ndarray,
+    familiarity: np.ndarray,
+    flags: np.ndarray,
+) -> Rows:
+    obs = {
+        "ctpnet_familiarity": familiarity,
+        "ctpnet_flag": pd.Categorical.from_codes(flags, categories=FLAGS),
+    }
+    return Rows(cells, values, bounds, pd.DataFrame(obs, index=cells), {"X_ctpnet": embedding})

@@ -1,0 +1,101 @@
+"""The default course: two augmented views of cells drawn from all sets."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctpnet.model.encoding import Encoding
+from ctpnet.model.network import Network
+from ctpnet.training.augmentation import LEAST_DEPTH, hide_genes, keep_genes, thin
+from ctpnet.training.muon import Muon
+from ctpnet.training.objective import Objective
+from ctpnet.training.pool import Pool
+from ctpnet.training.recipes import Recipe
+
+VIEWS = 2
+STEPS_PER_ROUND = 50
+WARM_UP = 0.08
+WEIGHT_DECAY = 0.05
+# Multiples of the recipe's learning rate.
+FIRST_LAYER_RATE, HIDDEN_RATE, SET_TERMS_RATE = 5.0, 7.0, 5.0
+CELLS_POWER, PANEL_POWER = 0.5, 0.4
+MEMORY_WEIGHT = 3.0
+
+
+class DefaultCourse:
+    """`teacher` is the model being fine-tuned, whose other proteins must not be forgotten."""
+
+    def __init__(
+        self,
+        network: Network,
+        encoding: Encoding,
+        pool: Pool,
+        recipe: Recipe,
+        rng: np.random.Generator,
+        teacher: Network | None = None,
+    ) -> None:
+        self._network, self._encoding, self._pool = network, encoding, pool
+        self._recipe, self._rng, self._teacher = recipe, rng, teacher
+        self._device = network.first.device
+        self._objective = Objective(pool).to(self._device)
+        weights = pool.sizes**CELLS_POWER * np.array(list(map(len, pool.panels))) ** PANEL_POWER
+        self._cumulative = np.cumsum(weights) / weights.sum()
+        self._gene_lists = pool.measured[pool.measured.mean(axis=1) < 0.9]
+        steps = recipe.steps_for(int(pool.starts[-1]))
+        self.steps_per_round = min(STEPS_PER_ROUND, steps)
+        self.rounds = round(steps / self.steps_per_round)
+        self.optimisers = self._optimisers(recipe.learning_rate)
+
+    def next_loss(self) -> Tensor:
+        pool, rng, n_groups = self._pool, self._rng, self._recipe.groups
+        # Evenly spaced draws give every batch about the same mix of sets.
+        sets = np.searchsorted(self._cumulative, (np.arange(n_groups) + rng.random()) / n_groups)
+        sets = sets.clip(max=len(pool.sizes) - 1)
+        cells = rng.integers(pool.sizes[sets, None], size=(n_groups, self._recipe.group_cells))
+
+        kept = hide_genes(pool.measured[np.tile(sets, VIEWS)], self._gene_lists, rng)
+        counts = keep_genes(
+            pool.take(np.tile((pool.starts[sets, None] + cells).ravel(), VIEWS)), kept
+        )
+        counts = thin(counts, rng.uniform(LEAST_DEPTH, 1, counts.shape[0]), rng)
+        expression = self._encoding.encode(counts, kept)
+
+        predicted = self._network(expression)[0]
+        arrays = pool.targets(sets, cells), sets, rng.random((n_groups, pool.n_proteins))
+        loss = self._objective(
+            predicted.unflatten(0, (VIEWS, *cells.shape)),
+            *(torch.as_tensor(array, device=self._device) for array in arrays),
+        )
+        if self._teacher is not None:
+            with torch.no_grad():
+                before = self._teacher(expression)[0]
+            n_old = before.shape[1]
+            unstained = (self._objective.popularity[:n_old] == 0).nonzero()[:, 0]
+            if len(unstained):
+                drift = self._objective.disagreement(predicted[:, :n_old], before, unstained)
+                loss = loss + MEMORY_WEIGHT * drift
+        return loss
+
+    def rate(self, done: float) -> float:
+        return min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+
+    def validation_loss(self) -> None:
+        """The schedule ends at a rate of 0, and the last round is the one kept."""
+
+    def _optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
+        network = self._network
+        hidden = [weight for weight in network.shared.parameters() if weight.ndim == 2]
+        apart = {id(weight) for weight in (network.first, *hidden)}
+        groups = [
+            {"params": [network.first], "lr": rate * FIRST_LAYER_RATE},
+            {"params": [weight for weight in network.parameters() if id(weight) not in apart]},
+            {
+                "params": self._objective.parameters(),
+                "lr": rate * SET_TERMS_RATE,
+                "weight_decay": 0,
+            },
+        ]
+        return [
+            torch.optim.AdamW(groups, rate, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True),
+            Muon(hidden, rate * HIDDEN_RATE, WEIGHT_DECAY),
+        ]

@@ -1,0 +1,87 @@
+"""What a model learns from its training cells once the network is trained."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ctpnet.model.encoding import Expression
+from ctpnet.model.familiarity import Familiarity
+from ctpnet.model.model import Model
+from ctpnet.stats.components import row_sums
+from ctpnet.training.gene_choice import is_watchable
+from ctpnet.training.pool import Pool
+from ctpnet.training.sets import TrainingSet
+
+SHALLOW_COUNTS = 100.0
+# Where no held-out cells set it higher.
+LEAST_STRANGENESS_THRESHOLD = 0.04
+OLD_LEVEL_WEIGHT = 100.0
+
+
+def set_levels(model: Model, pool: Pool, init: Model | None) -> None:
+    """Shift each protein to its level in the average set, which the loss leaves open.
+
+    What the network lacks in each set is a level for the protein plus a background for the set.
+    A fine-tuned model keeps its old levels, so that its scale stays the same.
+    """
+    n_sets = len(pool.panels)
+    gaps = np.full((n_sets + 1, pool.n_proteins), np.nan)
+    for index, panel in enumerate(pool.panels):
+        cells, expression = _sample(model, pool, index)
+        means = model.network(expression)[0].mean(dim=0).numpy()
+        staining = pd.DataFrame(pool.staining[index][cells]).mean().to_numpy()
+        gaps[index, panel] = staining - means[panel]
+        if init is not None and index == 0:
+            before = init.network(expression)[0].mean(dim=0).numpy()
+            gaps[-1, : len(before)] = before - means[: len(before)]
+    weights = np.isfinite(gaps) * np.append(np.ones(n_sets), OLD_LEVEL_WEIGHT)[:, None]
+    gaps, levels = np.nan_to_num(gaps), np.zeros(pool.n_proteins)
+    for _ in range(200):
+        backgrounds = (weights * (gaps - levels)).sum(axis=1) / weights.sum(axis=1).clip(1e-9)
+        levels = (weights * (gaps - backgrounds[:, None])).sum(axis=0) / weights.sum(axis=0).clip(
+            1e-9
+        )
+    model.network.heads.bias += torch.from_numpy(levels.astype(np.float32))
+
+
+def weigh_genes(model: Model, pool: Pool) -> None:
+    """A gene's weight is the variance that it brings into the first layer."""
+    variances = np.zeros(pool.measured.shape)
+    for index in range(len(pool.panels)):
+        values = _sample(model, pool, index)[1].values
+        squares = values.multiply(values).mean(axis=0)  # type: ignore[union-attr]
+        variances[index] = squares - np.square(values.mean(axis=0))
+    variance = variances.sum(axis=0) / pool.measured.sum(axis=0).clip(1)
+    weights = variance.clip(0) * model.network.first.square().sum(dim=1).numpy()
+    if pool.measured.any(axis=0).all():  # Else keep what the fine-tuned model knew.
+        model.gene_weights = (weights + 1e-12).astype(np.float32)
+
+
+def learn_familiarity(
+    model: Model, sets: list[TrainingSet], pool: Pool, init: Model | None
+) -> None:
+    """Record the most that any cluster expresses of each gene, and what counts as shallow."""
+    symbols = pd.Index([gene.symbol for gene in model.vocabulary], dtype=object)
+    ceilings = np.where(is_watchable(symbols), 0, np.nan)
+    depths = []
+    for index, one in enumerate(sets):
+        places = symbols.get_indexer(one.profile.genes.index)
+        counts = np.zeros((len(one.profile.cluster_counts), len(symbols)))
+        counts[:, places[places >= 0]] = one.profile.cluster_counts[:, places >= 0]
+        totals = counts[:, : len(model.gene_weights)].sum(axis=1)
+        libraries = model.encoding.library(totals.clip(1), pool.measured[[index]])
+        # A lone count in a cluster is likely ambient RNA.
+        ceilings = np.maximum(ceilings, ((counts - 1).clip(0) / libraries[:, None]).max(axis=0))
+        depths.append(row_sums(pool.take(pool.starts[index] + pool.sample_of(index))))
+    if init is None:
+        model.familiarity = Familiarity(ceilings.astype(np.float32), LEAST_STRANGENESS_THRESHOLD)
+        model.shallow_below = min(SHALLOW_COUNTS, float(np.median(np.concatenate(depths))) / 4)
+    elif init.familiarity is not None:
+        ceilings = np.maximum(ceilings, init.familiarity.ceilings).astype(np.float32)
+        model.familiarity = Familiarity(ceilings, init.familiarity.threshold)
+
+
+def _sample(model: Model, pool: Pool, index: int) -> tuple[np.ndarray, Expression]:
+    cells = pool.sample_of(index)
+    counts = pool.take(pool.starts[index] + cells)
+    return cells, model.encoding.encode(counts, pool.measured[[index]])

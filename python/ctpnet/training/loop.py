@@ -1,0 +1,63 @@
+"""The one loop that trains protein models."""
+
+import copy
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from ctpnet.errors import InputError
+from ctpnet.model.network import Network
+from ctpnet.runtime import progress
+
+
+class Course(Protocol):
+    """What a recipe gives the loop. The loop reports, and validates, after each round."""
+
+    rounds: int
+    steps_per_round: int
+    optimisers: Sequence[torch.optim.Optimizer]
+
+    def next_loss(self) -> Tensor:
+        """The loss on the next batch."""
+
+    def rate(self, done: float) -> float:
+        """The share of the full learning rate, when this share of the steps is done."""
+
+    def validation_loss(self) -> float | None:
+        """The loss on cells that are not trained on, if the recipe chooses a round by it."""
+
+
+def run(network: Network, course: Course, description: str) -> dict[str, list[float]]:
+    """Train `network` in place, and return the history: `step`, `loss`, `validation_loss`."""
+    groups = [group for optimiser in course.optimisers for group in optimiser.param_groups]
+    full_rates = [group["lr"] for group in groups]
+    total = course.rounds * course.steps_per_round
+    history: dict[str, list[float]] = {"step": [], "loss": [], "validation_loss": []}
+    best = None
+    with progress(total, description, "steps") as bar, torch.enable_grad():
+        for first in range(0, total, course.steps_per_round):
+            losses = []
+            for step in range(first, first + course.steps_per_round):
+                for group, full_rate in zip(groups, full_rates, strict=True):
+                    group["lr"] = full_rate * course.rate((step + 0.5) / total)
+                loss = course.next_loss()
+                loss.backward()
+                for optimiser in course.optimisers:
+                    optimiser.step()
+                    optimiser.zero_grad()
+                losses.append(loss.detach())
+                bar.update()
+            mean_loss = torch.stack(losses).mean()
+            if not mean_loss.isfinite():
+                raise InputError("Training diverged. Check the counts for extreme values.")
+            history["step"].append(first + course.steps_per_round)
+            history["loss"].append(round(mean_loss.item(), 5))
+            if (validation := course.validation_loss()) is not None:
+                if validation < min(history["validation_loss"], default=float("inf")):
+                    best = copy.deepcopy(network.state_dict())
+                history["validation_loss"].append(validation)
+    if best is not None:
+        network.load_state_dict(best)
+    return history
