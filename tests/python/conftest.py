@@ -1,8 +1,11 @@
 import os
 from pathlib import Path
 
+import anndata
 import pytest
 from hypothesis import settings
+
+import ctpnet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -28,3 +31,19 @@ def pytest_runtest_makereport(item):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "saverx: needs the original SAVERX, and skips without it")
+
+
+@pytest.fixture(scope="session")
+def _pbmc(data_dir):
+    return anndata.read_h5ad(data_dir / "paired" / "pbmc1k.h5ad")
+
+
+@pytest.fixture
+def pbmc(_pbmc):
+    """300 real cells with all genes, and antibody counts in obsm["protein_counts"]."""
+    return _pbmc[:300].copy()
+
+
+@pytest.fixture(scope="session")
+def model():
+    return ctpnet.load()
