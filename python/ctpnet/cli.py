@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctpnet import __version__
-from ctpnet.errors import InputError
+from ctpnet.errors import InputError, RError
 
 INPUT_HELP = "h5ad, zarr, h5mu, loom, 10x h5, a 10x mtx folder, or a csv or tsv table"
 
@@ -20,9 +20,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             getattr(commands, options.pop("command").replace("-", "_"))(**options)
-    except InputError as error:
+    except (InputError, RError) as error:
         print(error, file=sys.stderr)
-        return 2
+        return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
@@ -45,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
         ("impute", "impute proteins for the cells of a file", _impute),
         ("train", "train or fine-tune a model on RNA with antibody counts", _train),
         ("denoise", "denoise RNA counts with SAVER-X or scVI", _denoise),
+        ("importance", "score how much each protein relies on each gene", _importance),
+        ("convert", "make a model of the original cTP-net's weights", _convert),
         ("info", "show a model's card", _info),
         ("setup-saverx", "build the Python environment of the original SAVER-X", _setup_saverx),
     ):
@@ -58,6 +60,7 @@ def _impute(parser: argparse.ArgumentParser) -> None:
     _add_proteins(parser)
     parser.add_argument("--scale", choices=("log1p", "clr"), default="log1p")
     parser.add_argument("--intervals", action="store_true", help="add 80%% intervals")
+    parser.add_argument("--report", metavar="PAGE.html", help="also write a page on the results")
     _add_reading(parser)
 
 
@@ -95,6 +98,40 @@ def _denoise(parser: argparse.ArgumentParser) -> None:
     _add_reading(parser, absent_genes=False)
 
 
+def _importance(parser: argparse.ArgumentParser) -> None:
+    _add_files(parser, "a .csv or .tsv table of genes x proteins")
+    _add_model(parser)
+    _add_proteins(parser, default="the measured ones, or else the predictable ones")
+    _add_antibodies(parser)
+    parser.add_argument(
+        "--measured",
+        action=argparse.BooleanOptionalAction,
+        default="auto",
+        help="score the error against the antibodies, not the prediction; default: where measured",
+    )
+    parser.add_argument("--groupby", metavar="COLUMN", help="the obs column of cell types")
+    parser.add_argument("--cell-type", action="append", help="score on these cells; may repeat")
+    parser.add_argument("--set-size", type=int, default=100, help="genes shuffled together")
+    parser.add_argument("--rounds", type=int, default=500)
+    parser.add_argument("--max-cells", type=int, default=256, help="cells in a round; 0 for all")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--gmt", metavar="FILE", help="also test the top genes against these sets")
+    parser.add_argument("--top", type=int, default=100, help="genes tested for each protein")
+    parser.add_argument(
+        "--enrichment", metavar="OUT", help="where that goes; default: OUT with _enrichment added"
+    )
+    _add_reading(parser)
+
+
+def _convert(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("weights", metavar="WEIGHTS", help="the file for 12 or 24 proteins")
+    parser.add_argument("--genes", required=True, metavar="FILE", help="its genes, one on a line")
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the model file")
+    parser.add_argument(
+        "--denoiser", choices=("native", "saverx", "scvi"), help="denoise before predicting"
+    )
+
+
 def _info(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", metavar="MODEL", help="the same as --model")
     _add_model(parser)
@@ -117,9 +154,9 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="FILE", help="default: the bundled model")
 
 
-def _add_proteins(parser: argparse.ArgumentParser) -> None:
+def _add_proteins(parser: argparse.ArgumentParser, default: str = "the predictable ones") -> None:
     parser.add_argument(
-        "--proteins", type=_names, metavar="all|CD3,CD4", help="default: the predictable ones"
+        "--proteins", type=_names, metavar="all|CD3,CD4", help=f"default: {default}"
     )
 
 

@@ -11,6 +11,8 @@ from ctpnet.model.card import describe_proteins, describe_sets
 from ctpnet.model.imputation import Imputation, describe_record
 from ctpnet.outputs.atomic import check_output
 from ctpnet.outputs.writers import output_format, write_rows
+from ctpnet.report.page import check_report, write_report
+from ctpnet.report.summary import Summary
 
 
 def impute(
@@ -19,11 +21,14 @@ def impute(
     inputs = [data, model]
     output_format(output)
     check_output(output, inputs=inputs)
+    if (report := options.pop("report", None)) is not None:
+        check_report(report, inputs=inputs)
     with open_counts(data, layer=layer, values=values) as counts:
         run = Imputation(api.load(model), counts, **options)
+        summary = Summary(run.protein_notes()["threshold"])
         write_rows(
             output,
-            run.blocks(),
+            summary.watch(run.blocks()) if report else run.blocks(),
             n_cells=len(counts.cells),
             var=run.protein_notes(),
             uns=lambda: {"ctpnet": run.record()},
@@ -31,6 +36,9 @@ def impute(
         )
     _say(describe_record(run.record()))
     _say(f"Wrote {len(run.proteins)} proteins for {len(counts.cells):,} cells to {output}.")
+    if report:
+        write_report(report, run, summary, source=Path(data).name or data, inputs=inputs)
+        _say(f"Wrote the report to {report}.")
 
 
 def train(data: list[str], output: str, init: str | None, denoiser: str, **options: Any) -> None:
@@ -54,6 +62,25 @@ def denoise(data: str, output: str, **options: Any) -> None:
     _say(f"Wrote the denoised counts to {output}.")
 
 
+def importance(
+    data: str, output: str, gmt: str | None, top: int, enrichment: str | None, **options: Any
+) -> None:
+    from ctpnet.explain.files import write_importance
+
+    options = _with_antibody_options(options) | {"max_cells": options["max_cells"] or None}
+    for note in write_importance(data, output, gmt, top, enrichment, **options):
+        _say(note)
+
+
+def convert(weights: str, genes: str, output: str, denoiser: str | None) -> None:
+    from ctpnet.model.original import convert_original
+
+    check_output(output, inputs=[weights, genes])
+    model = convert_original(weights, genes, denoiser=denoiser)
+    model.save(output)
+    _say(f"{model}\nWrote the model to {output}.")
+
+
 def info(file: str | None, model: str | None, every: bool, as_json: bool) -> None:
     loaded = api.load(model or file)
     if as_json:
@@ -67,6 +94,8 @@ def setup_saverx(prefix: str | None) -> None:
     from ctpnet.external.saverx_env import build_environment
 
     _say(f"The environment is ready in {build_environment(prefix)}.")
+    if prefix:
+        _say("Set CTPNET_SAVERX_ENV to that folder to use it.")
 
 
 def _with_antibody_options(options: dict[str, Any]) -> dict[str, Any]:

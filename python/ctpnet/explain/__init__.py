@@ -1,0 +1,1 @@
+"""Which genes a model relies on, and what they have in common."""

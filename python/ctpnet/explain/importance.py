@@ -1,0 +1,193 @@
+"""The paper's influence scores: what shuffling a gene over the cells does to each protein."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ctpnet.errors import InputError, first_few
+from ctpnet.explain.cells import (
+    FEWEST_CELLS,
+    cells_of_type,
+    encode_cells,
+    on_scale_of,
+    open_cells,
+    staining_of,
+)
+from ctpnet.explain.shuffling import NO_GENE, ShuffledNetwork
+from ctpnet.model.gene_view import GeneView
+from ctpnet.model.model import Model
+from ctpnet.model.storage import as_model
+from ctpnet.runtime import choose_device, full_precision, map_in_threads, progress
+from ctpnet.training.recipes import whole_number
+
+POOL_CELLS = 5000
+FEWEST_SETS = 4
+
+
+def importance(
+    data: Any,
+    model: Model | str | os.PathLike[str] | None = None,
+    *,
+    proteins: str | Iterable[str] | None = None,
+    protein: Any = None,
+    measured: bool | str = "auto",
+    antibody_names: Mapping[str, str | None] | None = None,
+    groupby: Any = None,
+    cell_type: Any = None,
+    set_size: int = 100,
+    rounds: int = 500,
+    max_cells: int | None = 256,
+    seed: int = 0,
+    layer: str | None = None,
+    values: str = "auto",
+    absent_genes: str = "auto",
+    device: str = "auto",
+) -> pd.DataFrame:
+    """Score how much each protein's imputation relies on each gene.
+
+    Each round deals the genes into random sets, and shuffles one set at a time over the cells.
+    A gene's score is the mean effect of the sets that it was in.
+
+    Parameters
+    ----------
+    data
+        An AnnData, a MuData or a path, with or without antibody counts.
+    model
+        A model, the path of one, or None for the bundled model.
+    proteins
+        Names or aliases, or "all". By default the measured ones, or else the model's defaults.
+    protein, antibody_names
+        Where the antibody counts are, and corrections of their names, as in `train`.
+    measured
+        True scores the change in the L1 error against the antibodies, as the paper does. False
+        scores the mean absolute change in the prediction. "auto" takes the error for each protein
+        that was measured.
+    groupby, cell_type
+        An obs column or a label for each cell, and the label or labels of the cells to score on.
+    set_size
+        The most genes in a set. It is lowered where there would be fewer than four sets.
+    rounds
+        How many times each gene is shuffled.
+    max_cells
+        Cells in a round, drawn anew each time from up to 5,000. None takes all cells every time.
+    seed
+        The same seed and data give the same scores.
+    layer, values, absent_genes, device
+        As in `impute`.
+
+    Returns
+    -------
+    The model's genes x proteins, in units of the `clr` scale. Genes that are the same in all the
+    cells score 0. `attrs["ctpnet"]` records the settings, and under "scored_by" either "error" or
+    "prediction" for each protein.
+    """
+    model, chosen_device = as_model(model), choose_device(device)
+    set_size = whole_number("set_size", set_size, least=1) or 100
+    rounds = whole_number("rounds", rounds, least=1) or 500
+    max_cells = whole_number("max_cells", max_cells, least=FEWEST_CELLS)
+    rng = np.random.default_rng(whole_number("seed", seed, least=0))
+    names = model.choose_proteins(proteins)
+    with open_cells(data, protein, measured, layer=layer, values=values) as (counts, antibodies):
+        view = GeneView(model, counts, absent_genes)
+        view.warn_if_weak()
+        among, staining = cells_of_type(counts, groupby, cell_type), pd.DataFrame()
+        if antibodies is not None:
+            staining = staining_of(antibodies, among, model, antibody_names)
+        if proteins is None and len(staining.columns):
+            names = [name for name in model.proteins if name in staining]
+        by_error = np.isin(names, list(staining))
+        if measured != "auto" and measured and not by_error.all():
+            raise InputError(
+                "These cells have no usable antibody counts for "
+                f"{first_few(np.array(names)[~by_error])}. Choose measured proteins, or set "
+                "measured='auto' to score the others by the change in their prediction."
+            )
+        rows = np.flatnonzero(staining.notna().any(axis=1) if by_error.any() else among)
+        if max_cells is not None:
+            rows = np.sort(rng.permutation(rows)[: max(max_cells, POOL_CELLS)])
+        rows, expression = encode_cells(model, view, counts, rows, device)
+
+    genes = _varying(expression.values)
+    set_size = min(set_size, ceil(len(genes) / FEWEST_SETS))
+    n_cells = min(max_cells or len(rows), len(rows))
+    scores = np.zeros((len(model.genes), len(names)))
+    with full_precision(), progress(rounds, "Shuffling", "rounds") as bar:
+        network = ShuffledNetwork(model, expression, names, chosen_device)
+        targets = network.baseline.clone()
+        if by_error.any():
+            panel = ShuffledNetwork(model, expression, list(staining), chosen_device).baseline
+            truth = on_scale_of(panel.cpu().numpy(), staining.to_numpy()[rows])
+            columns = staining.columns.get_indexer(np.array(names)[by_error])
+            targets[:, by_error] = torch.as_tensor(truth[:, columns], device=chosen_device)
+        plans = plan_rounds(len(rows), n_cells, genes, set_size, rounds, rng)
+        for sets, effects in map_in_threads(partial(score_sets, network, targets), plans):
+            members = sets != NO_GENE
+            scores[sets[members]] += effects[members.nonzero()[0]]
+            bar.update()
+
+    table = pd.DataFrame(scores / rounds, pd.Index(model.genes, name="gene"), names)
+    table.attrs["ctpnet"] = {
+        "model": model.card.get("name", "unnamed"),
+        "scored_by": dict(
+            zip(names, np.where(by_error, "error", "prediction").tolist(), strict=True)
+        ),
+        "cell_type": "all" if cell_type is None else ", ".join(map(str, np.ravel(cell_type))),
+        "cells": len(rows),
+        "cells_per_round": n_cells,
+        "genes_shuffled": len(genes),
+        "set_size": set_size,
+        "rounds": rounds,
+        "counts": counts.location,
+        "values": counts.values,
+        "absent_genes": view.absent_genes,
+    }
+    return table
+
+
+def plan_rounds(
+    n_pool: int,
+    n_cells: int,
+    genes: np.ndarray,
+    set_size: int,
+    rounds: int,
+    rng: np.random.Generator,
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each round: its cells, the same cells shuffled, and sets of nearly equal size."""
+    n_sets = ceil(len(genes) / set_size)
+    padding = np.full(-len(genes) % n_sets, NO_GENE)
+    for _ in range(rounds):
+        cells = np.sort(rng.choice(n_pool, n_cells, replace=False))
+        sets = np.concatenate([rng.permutation(genes), padding]).reshape(-1, n_sets).T
+        yield cells, rng.permutation(cells), np.ascontiguousarray(sets)
+
+
+def score_sets(
+    network: ShuffledNetwork,
+    targets: Tensor,
+    cells: np.ndarray,
+    sources: np.ndarray,
+    sets: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sets, and how far each moves the mean absolute error from `targets`, sets x proteins."""
+    targets = targets[cells]
+    before = (network.baseline[cells] - targets).abs()
+    changes = targets.new_zeros(len(sets), targets.shape[1])
+    for batch, block, predicted in network.predict(cells, sources, sets):
+        changes[batch] += predicted.sub_(targets[block]).abs_().sub_(before[block]).nansum(dim=1)
+    return sets, (changes.abs() / targets.isfinite().sum(dim=0).clamp(min=1)).cpu().numpy()
+
+
+def _varying(values: sparse.csr_matrix | np.ndarray) -> np.ndarray:
+    spread = values.max(axis=0) - values.min(axis=0)
+    genes = np.flatnonzero(spread if isinstance(spread, np.ndarray) else spread.toarray())
+    if not len(genes):
+        raise InputError("These cells are all the same, so shuffling changes nothing. Give others.")
+    return genes
