@@ -1,0 +1,1 @@
+"""A run of imputation as one self-contained HTML page."""

@@ -1,0 +1,76 @@
+"""The report's pictures, as inline SVG."""
+
+from html import escape
+
+import numpy as np
+
+from ctpnet.pl.gating import axis_limits, crowding, quadrant_labels
+
+SIDE, LEFT, BELOW = 240, 44, 40
+HISTOGRAM_WIDTH, HISTOGRAM_HEIGHT, HISTOGRAM_BINS = 160, 22, 40
+DENSITY_COLOURS = ("#3d3a94", "#3f7ae6", "#25b4d6", "#34c880", "#c5d22b", "#f59121", "#c01e05")
+
+
+def density_plot(
+    x: np.ndarray,
+    y: np.ndarray,
+    names: tuple[str, str],
+    thresholds: tuple[float, float],
+    counts: np.ndarray,
+) -> str:
+    """Cells coloured by density, with the gates and each region's share of `counts`."""
+    x_limits, y_limits = axis_limits(x, thresholds[0]), axis_limits(y, thresholds[1])
+
+    def across(values: np.ndarray | float) -> np.ndarray:
+        return np.rint(np.interp(values, x_limits, (0, SIDE)))
+
+    def down(values: np.ndarray | float) -> np.ndarray:
+        return np.rint(np.interp(values, y_limits, (SIDE, 0)))
+
+    pixels = np.column_stack([across(x), down(y)]).astype(int)
+    shades = np.ceil(crowding(x, y) * len(DENSITY_COLOURS)) - 1
+    size = 3 if len(x) < 2000 else 1.8
+    parts = [f'<rect width="{SIDE}" height="{SIDE}" class="frame"/>']
+    for shade, colour in enumerate(DENSITY_COLOURS):
+        path = "".join(f"M{a} {b}h0" for a, b in np.unique(pixels[shades == shade], axis=0))
+        parts.append(f'<path d="{path}" class="cells" stroke="{colour}" stroke-width="{size}"/>')
+    if not np.isnan(thresholds[0]):
+        parts.append(f'<path d="M{across(thresholds[0])} 0v{SIDE}" class="gate"/>')
+    if not np.isnan(thresholds[1]):
+        parts.append(f'<path d="M0 {down(thresholds[1])}h{SIDE}" class="gate"/>')
+    for right, top, share in quadrant_labels(counts, *thresholds):
+        parts.append(
+            _text((4, SIDE - 4)[right], (SIDE - 4, 13)[top], share, ("start", "end")[right])
+        )
+    parts += [_text(float(across(tick)), SIDE + 14, f"{tick:g}") for tick in _ticks(*x_limits)]
+    parts += [_text(-5, float(down(tick)) + 4, f"{tick:g}", "end") for tick in _ticks(*y_limits)]
+    parts.append(_text(SIDE / 2, SIDE + 32, f"{names[0]}, imputed"))
+    parts.append(f'<g transform="rotate(-90)">{_text(-SIDE / 2, -32, f"{names[1]}, imputed")}</g>')
+    box = f"{-LEFT} -4 {SIDE + LEFT + 8} {SIDE + BELOW + 4}"
+    return _picture(f'viewBox="{box}"', f"{names[1]} against {names[0]}", parts)
+
+
+def histogram(values: np.ndarray, limits: tuple[float, float], threshold: float) -> str:
+    """A small distribution, on a square-root scale so that rare populations show."""
+    heights = np.sqrt(np.histogram(values, HISTOGRAM_BINS, limits)[0])
+    tops = np.floor(HISTOGRAM_HEIGHT * (1 - heights / max(heights.max(), 1)))
+    steps = "".join(f"V{top:g}h{HISTOGRAM_WIDTH / HISTOGRAM_BINS:g}" for top in tops)
+    parts = [f'<path d="M0 {HISTOGRAM_HEIGHT}{steps}V{HISTOGRAM_HEIGHT}z" class="bars"/>']
+    if not np.isnan(threshold):
+        place = np.interp(threshold, limits, (0, HISTOGRAM_WIDTH))
+        parts.append(f'<path d="M{place:.1f} 0v{HISTOGRAM_HEIGHT}" class="cut"/>')
+    size = f'width="{HISTOGRAM_WIDTH}" height="{HISTOGRAM_HEIGHT}"'
+    return _picture(size, "Distribution of the values", parts)
+
+
+def _ticks(low: float, high: float) -> np.ndarray:
+    step = next((step for step in (0.1, 0.2, 0.5, 1, 2) if high - low <= 6 * step), 5)
+    return np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0
+
+
+def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
+    return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{escape(text)}</text>'
+
+
+def _picture(size: str, description: str, parts: list[str]) -> str:
+    return f'<svg {size} role="img" aria-label="{escape(description)}">{"".join(parts)}</svg>'
