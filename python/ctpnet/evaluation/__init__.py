@@ -1,0 +1,1 @@
+"""Imputed against measured proteins: one model on your data, or many methods side by side."""
