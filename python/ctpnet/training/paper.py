@@ -30,12 +30,8 @@ class PaperCourse:
         reference: np.ndarray,
         denoised: np.ndarray | None,
     ) -> None:
-        self._network, self._encoding, self._pool, self._denoised = (
-            network,
-            encoding,
-            pool,
-            denoised,
-        )
+        self._network, self._encoding = network, encoding
+        self._pool, self._denoised = pool, denoised
         self._targets = torch.as_tensor(_clr_targets(pool, reference), device=network.first.device)
         order = rng.permutation(len(self._targets))
         self._validation, training = np.split(order, [ceil(VALIDATION_SHARE * len(order))])
