@@ -6,7 +6,7 @@ from typing import Any
 
 from anndata import AnnData
 
-from ctpnet.inputs.counts import open_counts
+from ctpnet.inputs.counts import open_counts, rna_modality
 from ctpnet.model.imputation import Imputation
 from ctpnet.model.model import Model
 from ctpnet.model.storage import as_model
@@ -38,7 +38,8 @@ def impute(
     Parameters
     ----------
     adata
-        Cells x genes, with counts anywhere in `X`, a layer or `raw`. It may be backed.
+        Cells x genes, with counts anywhere in `X`, a layer or `raw`. It may be backed. Of a
+        MuData, the RNA modality is read and gets the results.
     model
         A model, the path of one, or None for the bundled model.
     proteins
@@ -74,6 +75,8 @@ def impute(
     `uns["ctpnet"]`
         The model, the scale, which counts were used, gene coverage, grades and thresholds.
     """
+    if hasattr(adata, "mod"):
+        adata, layer = rna_modality(adata, layer)
     require_room(adata, key_added)
     with open_counts(adata, layer=layer, values=values) as counts:
         imputation = Imputation(

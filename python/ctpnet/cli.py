@@ -45,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
         ("impute", "impute proteins for the cells of a file", _impute),
         ("train", "train or fine-tune a model on RNA with antibody counts", _train),
         ("denoise", "denoise RNA counts with SAVER-X or scVI", _denoise),
+        ("evaluate", "score a model against measured antibodies", _evaluate),
+        ("benchmark", "compare methods on sets with measured antibodies", _benchmark),
         ("importance", "score how much each protein relies on each gene", _importance),
         ("convert", "make a model of the original cTP-net's weights", _convert),
         ("info", "show a model's card", _info),
@@ -130,6 +132,44 @@ def _convert(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--denoiser", choices=("native", "saverx", "scvi"), help="denoise before predicting"
     )
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="INPUT", help=INPUT_HELP)
+    parser.add_argument("-o", "--output", metavar="OUT", help="also write a .csv or .tsv table")
+    _add_model(parser)
+    _add_antibodies(parser)
+    parser.add_argument("--groupby", metavar="COLUMN", help="default: clusters of the RNA")
+    _add_reading(parser)
+
+
+def _benchmark(parser: argparse.ArgumentParser) -> None:
+    _add_files(parser, "a folder for results.csv and plots; run again to resume", many=True)
+    names: dict[str, Any] = {"type": _names, "metavar": "A,B", "default": argparse.SUPPRESS}
+    parser.add_argument(
+        "--scenarios",
+        help="holdout (default), cell_type, donor, tissue, technology, study",
+        **names,
+    )
+    parser.add_argument(
+        "--methods",
+        help="ctpnet and seurat (default), ctpnet_single, paper, paper_raw, seurat_v3, linear, "
+        "type_mean, own_gene, own_gene_denoised, or an .R file with your own function",
+        **names,
+    )
+    parser.add_argument("--test-sets", help="score only these sets", **names)
+    parser.add_argument("--references", help="the sets that may be a single reference", **names)
+    parser.add_argument("--tissues", help="one for each input, in order", **names)
+    parser.add_argument("--technologies", help="one for each input, in order", **names)
+    parser.add_argument("--max-reference-cells", type=int, metavar="N", help="for left-out studies")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="for ctpnet")
+    parser.add_argument("--cell-type-key", metavar="COLUMN", help="the obs column of cell types")
+    parser.add_argument("--donor-key", metavar="COLUMN", help="the obs column of donors")
+    parser.add_argument("--scored", metavar="FILE", help="a table of the antibodies to score")
+    parser.add_argument("--steps", type=int, help="length of the default recipe")
+    parser.add_argument("--epochs", type=int, help="length of the paper's recipe")
+    _add_antibodies(parser)
+    _add_reading(parser)
 
 
 def _info(parser: argparse.ArgumentParser) -> None:

@@ -81,6 +81,29 @@ def convert(weights: str, genes: str, output: str, denoiser: str | None) -> None
     _say(f"{model}\nWrote the model to {output}.")
 
 
+def evaluate(data: str, output: str | None, model: str | None, **options: Any) -> None:
+    from ctpnet.evaluation.evaluate import compare, describe_scores
+    from ctpnet.outputs.writers import SEPARATORS, write_table
+
+    inputs = [data, model, *(options["protein"] or [])]
+    if output is not None:
+        output_format(output, SEPARATORS)
+        check_output(output, inputs=inputs)
+    scores = compare(data, model, **_with_antibody_options(options)).scores
+    _say(describe_record(scores.attrs["ctpnet"]))
+    if output is not None:
+        write_table(output, scores, inputs=inputs)
+        _say(f"Wrote the scores to {output}.")
+    print(describe_scores(scores))
+
+
+def benchmark(data: list[str], output: str, **options: Any) -> None:
+    from ctpnet.evaluation.results import benchmark_files
+
+    print(benchmark_files(data, Path(output).expanduser(), **_with_antibody_options(options)))
+    _say(f"Wrote the results to {output}.")
+
+
 def info(file: str | None, model: str | None, every: bool, as_json: bool) -> None:
     loaded = api.load(model or file)
     if as_json:

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Input that would give a wrong answer. The message names the cause and the remedy."""
 
 
+class RError(RuntimeError):
+    """R code stopped with an error."""
+
+
 class CTPnetWarning(UserWarning):
     """Input that gives a weak answer."""
 

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ctpnet.errors import RError
 from ctpnet.external import watchdog
-from ctpnet.external.r import SNIPPETS, RError, call_r_function, snippet, start_r
+from ctpnet.external.r import SNIPPETS, call_r_function, snippet, start_r
 
 LOG_LINES = 15
 

@@ -18,17 +18,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ctpnet.errors import InputError
+from ctpnet.errors import InputError, RError
 
 SNIPPETS = Path(__file__).parent / "snippets"
 INSTALL_BRIDGE = (
     "Install R and rpy2 (`conda install -c conda-forge r-base rpy2`, or `pip install rpy2` "
     "beside your own R), and put that R first on PATH or set R_HOME."
 )
-
-
-class RError(RuntimeError):
-    """R code stopped with an error."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The one way in: any input as cells, genes and blocks of verified counts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,7 +13,7 @@ from ctpnet.inputs.annotations import features_of, warn_about_protocols
 from ctpnet.inputs.dataset import Dataset, Slot, as_names, require_shape
 from ctpnet.inputs.features import Features
 from ctpnet.inputs.matrices import row_reader, stack, without_duplicates
-from ctpnet.inputs.search import find_counts, rna_of
+from ctpnet.inputs.search import find_counts, rna_key, rna_of
 from ctpnet.inputs.sources import is_path, open_dataset, reading
 from ctpnet.inputs.values import CHOICES, NotCountsError
 
@@ -98,6 +98,13 @@ def open_counts(data: Any, *, layer: str | None = None, values: str = "auto") ->
         yield counts
 
 
+def rna_modality(mdata: Any, layer: str | None) -> tuple[Any, str | None]:
+    """The AnnData of a MuData that `open_counts` would read, and the layer within it."""
+    with ExitStack() as resources:
+        key, layer = rna_key(open_dataset(mdata, resources, layer=layer), layer)
+    return mdata.mod[key], layer
+
+
 def counts_in(dataset: Dataset, data: Any, layer: str | None, values: str) -> Counts:
     """The counts of a data set that was opened from `data`."""
     rna, layer = rna_of(dataset, layer)
@@ -113,18 +120,25 @@ def counts_from_blocks(
     genes: Sequence[str],
     location: str,
     values: str = "auto",
+    var: Mapping[str, Any] | None = None,
+    obs: Callable[[str], pd.Series | None] = lambda name: None,
 ) -> Counts:
     """Counts from a function that gives stored values, cells x genes, for a range of cells.
 
-    `read(start, stop)` is only called on the thread that asks for a block.
+    `read(start, stop)` is only called on the thread that asks for a block. `var` holds columns
+    that annotate the genes, and `obs(name)` gives one that annotates the cells, or None.
     """
-    var = pd.DataFrame(index=as_names(np.atleast_1d(np.asarray(genes, dtype=object))))
+    table = pd.DataFrame(var, index=as_names(np.atleast_1d(np.asarray(genes, dtype=object))))
+
+    def levels(name: str) -> Iterable[Any]:
+        column = obs(name)
+        return () if column is None else column.dropna().unique()
 
     def rows(start: int, stop: int) -> sparse.csr_matrix:
         block = read(start, stop)
-        require_shape(f"A block of {location}", block.shape, stop - start, len(var))
+        require_shape(f"A block of {location}", block.shape, stop - start, len(table))
         return row_reader(block)(0, stop - start)
 
     names = as_names(np.atleast_1d(np.asarray(cells, dtype=object)))
-    dataset = Dataset("The input", names, [Slot("X", location, var, lambda: rows)])
-    return Counts(dataset, layer=None, values=values)
+    dataset = Dataset("The input", names, [Slot("X", location, table, lambda: rows)], obs, levels)
+    return counts_in(dataset, None, None, values)

@@ -68,14 +68,20 @@ def rna_of(dataset: Dataset, layer: str | None) -> tuple[Dataset, str | None]:
     """The part that holds RNA, and the layer within it. `layer` may be "modality/layer"."""
     if not dataset.modalities:
         return dataset, layer
+    key, layer = rna_key(dataset, layer)
+    return modality(dataset, key), layer
+
+
+def rna_key(dataset: Dataset, layer: str | None) -> tuple[str, str | None]:
     key, _, inner = (layer or "").partition("/")
     if key in dataset.modalities:
-        return modality(dataset, key), inner or None
-    named = [key for key in dataset.modalities if plain(key) in RNA_MODALITIES]
-    if len(named) == 1:
-        return modality(dataset, named[0]), layer
-    parts = [modality(dataset, key) for key in named or dataset.modalities]
-    return max(parts, key=_known_genes), layer
+        return key, inner or None
+    keys = [key for key in dataset.modalities if plain(key) in RNA_MODALITIES]
+    if len(keys) == 1:
+        return keys[0], layer
+    return max(
+        keys or dataset.modalities, key=lambda key: _known_genes(modality(dataset, key))
+    ), layer
 
 
 def _known_genes(dataset: Dataset) -> float:

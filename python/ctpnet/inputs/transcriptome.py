@@ -17,9 +17,10 @@ HOUSEKEEPING = frozenset(
 )
 
 
-def is_whole_transcriptome(symbols: Iterable[str], n_columns: int) -> bool:
+def housekeeping_places(symbols: Iterable[str]) -> list[int]:
+    return [place for place, symbol in enumerate(symbols) if symbol.upper() in HOUSEKEEPING]
+
+
+def is_whole_transcriptome(n_housekeeping: int, n_columns: int) -> bool:
     """If so, a gene that the list lacks was dropped for being silent, rather than not measured."""
-    if n_columns < FEWEST_GENES:
-        return False
-    found = HOUSEKEEPING.intersection(map(str.upper, symbols))
-    return len(found) >= LEAST_HOUSEKEEPING * len(HOUSEKEEPING)
+    return n_columns >= FEWEST_GENES and n_housekeeping >= LEAST_HOUSEKEEPING * len(HOUSEKEEPING)

@@ -55,11 +55,8 @@ class Encoding:
         if self.means is None:
             return Expression(values)
         centres = measured * self.means
-        # |x - m|^2 = sum of x (x - 2m) over the non-zeros, plus |m|^2.
-        terms = (-2 * self.means).take(values.indices, mode="wrap")
-        terms += values.data
-        terms *= values.data
-        squares = row_sums(with_values(values, terms))
+        # |x - m|^2 = |x|^2 - 2 x.m + |m|^2
+        squares = row_sums(with_values(values, values.data**2)) - 2 * (values @ self.means)
         squares += _per_cell((centres * centres).sum(axis=1), len(squares))
         return Expression(values, centres, np.sqrt(squares.clip(SHORTEST_LENGTH**2)))
 

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from ctpnet.stats.components import with_values
 
-SILENT_SHARE = 1e-4
-FOREIGN_FOLD = 5.0
-EXCESS_FOLD = 3.0
+SILENT_SHARE = 3e-5
+FOREIGN_FOLD = 3.5
+EXCESS_FOLD = 2.0
 CHANCE_COUNTS = 2.0
 # Pulls cells with few counts, which prove little, towards familiar.
 PRIOR_WEIGHT = 40.0

@@ -10,7 +10,7 @@ from ctpnet.inputs.counts import Counts
 from ctpnet.inputs.genes import share_of_known_genes
 from ctpnet.inputs.species import detect_species
 from ctpnet.inputs.transcriptome import ABSENT_GENES, is_whole_transcriptome
-from ctpnet.stats.components import move_columns
+from ctpnet.stats.components import ColumnMover
 
 if TYPE_CHECKING:
     from ctpnet.model.model import Model
@@ -47,7 +47,7 @@ class GeneView:
         self.targets = np.where(self.columns < n_genes, self.columns, np.int32(-1))
         self.present = np.zeros(n_genes, bool)
         self.present[self.targets[self.targets >= 0]] = True
-        self._has_duplicates = (self.targets >= 0).sum() > self.present.sum()
+        self._mover = ColumnMover(self.targets, n_genes)
         self.coverage = float(model.gene_weights[self.present].sum() / model.gene_weights.sum())
         if strict and self.coverage < REFUSE_BELOW:
             raise InputError(f"{self._describe_coverage()} {_remedy(counts)}")
@@ -55,15 +55,15 @@ class GeneView:
         self.absent_genes = "zero" if model.encoding.means is None else absent_genes
         silent = np.full(n_genes, self.absent_genes == "zero")
         if self.absent_genes == "auto":
-            found = (model.vocabulary[index].symbol for index in self.columns[self.columns >= 0])
-            whole = is_whole_transcriptome(found, len(counts.features))
+            found = np.isin(model.housekeeping_genes, self.columns)
+            whole = is_whole_transcriptome(int(found.sum()), len(counts.features))
             self.absent_genes = "zero" if whole else "unmeasured"
             silent = whole & ~model.common_genes
         self.measured = self.present | silent
 
     def select(self, block: sparse.csr_matrix) -> sparse.csr_matrix:
         """A block of counts, cut down to the network's genes in the network's order."""
-        return move_columns(block, self.targets, len(self.present), add_up=self._has_duplicates)
+        return self._mover(block)
 
     def warn_if_weak(self) -> None:
         if self.coverage < WARN_BELOW:

@@ -14,6 +14,7 @@ from ctpnet.errors import InputError, first_few
 from ctpnet.inputs.antibodies import protein_name
 from ctpnet.inputs.counts import open_counts
 from ctpnet.inputs.genes import Gene, GeneMatcher
+from ctpnet.inputs.transcriptome import housekeeping_places
 from ctpnet.model.card import describe, protein_table
 from ctpnet.model.encoding import Encoding
 from ctpnet.model.familiarity import Familiarity
@@ -71,6 +72,10 @@ class Model:
     @cached_property
     def matcher(self) -> GeneMatcher:
         return GeneMatcher(self.vocabulary, self.species)
+
+    @cached_property
+    def housekeeping_genes(self) -> list[int]:
+        return housekeeping_places(gene.symbol for gene in self.vocabulary)
 
     def predict(
         self,

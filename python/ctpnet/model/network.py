@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ctpnet.model.encoding import Expression
 from ctpnet.model.products import product
+from ctpnet.stats.components import keep_entries
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class Network(nn.Module):
                 else nn.Linear(self.n_embedding, n_proteins)
             )
         if own_genes is not None:
+            self._own_genes_end = int(np.searchsorted(own_genes.indptr, own_genes.nnz))
             self.own_gain = nn.Parameter(torch.zeros(n_proteins))
             self.shared_own_gain = nn.Parameter(torch.zeros(1))
 
@@ -103,7 +105,11 @@ class Network(nn.Module):
         """The two sums that are linear in the genes: the first layer's, and the own genes'."""
         values, centres = expression.values, expression.centres
         first = product(values, self.first)
-        own = None if self.own_genes is None else self._tensor(values @ self.own_genes)
+        own = (
+            None
+            if self.own_genes is None
+            else self._tensor(self._own_part(values) @ self.own_genes)
+        )
         if centres is not None:
             first = _less_per_group(first, self._tensor(centres) @ self.first)
             if own is not None:
@@ -121,6 +127,12 @@ class Network(nn.Module):
         if own is not None:
             proteins = torch.addcmul(proteins, own, self.own_gain + self.shared_own_gain)
         return proteins, bottleneck
+
+    def _own_part(self, values: sparse.csr_matrix | np.ndarray) -> sparse.csr_matrix | np.ndarray:
+        """Own genes come first in a model, so one comparison drops most entries."""
+        if isinstance(values, np.ndarray):
+            return values
+        return keep_entries(values, values.indices < self._own_genes_end)
 
     def _tensor(self, values: np.ndarray | sparse.csr_matrix) -> Tensor:
         dense = values if isinstance(values, np.ndarray) else values.toarray()

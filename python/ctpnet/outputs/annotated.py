@@ -17,8 +17,8 @@ def require_room(adata: AnnData, key: str) -> None:
     """Refuse, before any work, what cannot hold results or would lose data to them."""
     if not isinstance(adata, AnnData):
         raise InputError(
-            f"impute stores its results in an AnnData, not in a {type(adata).__name__}. Of a "
-            "MuData, give the RNA modality. For a file or a table, use ctpnet.load().predict."
+            f"impute stores its results in an AnnData, not in a {type(adata).__name__}. "
+            "For a file or a table, use ctpnet.load().predict."
         )
     if not isinstance(key, str) or not key or "/" in key:
         raise InputError(f"key_added must be a name with no slash, not {key!r}.")

@@ -1,5 +1,6 @@
 """Fill an h5ad file or a zarr store block by block."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,13 +16,15 @@ if TYPE_CHECKING:
     from ctpnet.outputs.writers import Rows
 
 CHUNK_CELLS = 16384
+CHUNK_VALUES = 2**22
 
 
 class _Filler:
     """Appends to one array in whole chunks, since zarr rewrites a partial one."""
 
     def __init__(self, root: Any, key: str, shape: tuple[int, ...], *, text: bool = False) -> None:
-        chunks = (min(CHUNK_CELLS, shape[0]), *shape[1:])
+        widest = max(1, CHUNK_VALUES // max(1, math.prod(shape[1:])))
+        chunks = (min(CHUNK_CELLS, widest, shape[0]), *shape[1:])
         if isinstance(root, h5py.Group):
             self._array = root.create_dataset(key, shape, h5py.string_dtype() if text else "f4")
         else:

@@ -12,7 +12,16 @@ N_TYPE_COMPONENTS = 12
 
 
 def row_sums(matrix: sparse.csr_matrix) -> np.ndarray:
-    return matrix @ np.ones(matrix.shape[1], dtype=matrix.dtype)
+    sums = np.zeros(matrix.shape[0], matrix.dtype)
+    filled = np.flatnonzero(np.diff(matrix.indptr))
+    if len(filled):
+        sums[filled] = np.add.reduceat(matrix.data, matrix.indptr[filled])
+    return sums
+
+
+def column_means(matrix: sparse.csr_matrix) -> np.ndarray:
+    """Unlike scipy's `mean`, this never sorts the matrix."""
+    return matrix.T @ np.full(matrix.shape[0], 1 / matrix.shape[0], dtype=matrix.dtype)
 
 
 def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
@@ -33,16 +42,32 @@ def keep_entries(matrix: sparse.csr_matrix, keep: np.ndarray) -> sparse.csr_matr
     return result
 
 
-def move_columns(
-    matrix: sparse.csr_matrix, targets: np.ndarray, n_columns: int, *, add_up: bool = True
-) -> sparse.csr_matrix:
-    """Move each column to its target, or drop it for -1. `add_up` if targets may repeat."""
-    moved = sparse.csr_matrix((matrix.shape[0], n_columns), dtype=matrix.dtype)
-    moved.data, moved.indptr = matrix.data, matrix.indptr
-    moved.indices = targets.astype(np.int32, copy=False).take(matrix.indices, mode="wrap")
-    moved = keep_entries(moved, moved.indices >= 0)
-    # Adding nothing sums repeated entries, without the sort that sum_duplicates makes.
-    return moved + sparse.csr_matrix(moved.shape, dtype=moved.dtype) if add_up else moved
+class ColumnMover:
+    """Moves each column to its target, or drops it for -1. Columns with one target are added up."""
+
+    def __init__(self, targets: np.ndarray, n_columns: int) -> None:
+        shared = np.append(np.bincount(targets[targets >= 0], minlength=n_columns) > 1, False)
+        # Entries that may need adding up are marked by a target past the last column.
+        self._targets = (targets + n_columns * shared[targets]).astype(np.int32)
+        self._n_columns = n_columns
+
+    def __call__(self, matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+        moved = sparse.csr_matrix((matrix.shape[0], self._n_columns), dtype=matrix.dtype)
+        moved.data, moved.indptr = matrix.data, matrix.indptr
+        moved.indices = self._targets.take(matrix.indices, mode="wrap")
+        moved = keep_entries(moved, moved.indices >= 0)
+
+        marked = np.flatnonzero(moved.indices >= self._n_columns)
+        moved.indices[marked] -= self._n_columns
+        rows = np.searchsorted(moved.indptr, marked, side="right")
+        places = rows * self._n_columns + moved.indices[marked]
+        _, first, same = np.unique(places, return_index=True, return_inverse=True)
+        if len(first) < len(marked):
+            totals = np.bincount(same, moved.data[marked])
+            moved.data[marked] = 0
+            moved.data[marked[first]] = totals
+            moved.eliminate_zeros()
+        return moved
 
 
 def scale_rows(matrix: sparse.csr_matrix, factors: np.ndarray) -> sparse.csr_matrix:
@@ -65,7 +90,7 @@ def principal_components(
     matrix: sparse.csr_matrix, n_components: int, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scores (cells x k) and loadings (genes x k) by randomised SVD; centring stays implicit."""
-    means = np.asarray(matrix.mean(axis=0))
+    means = column_means(matrix)[None]
     width = min(n_components + 10, *matrix.shape)
     basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
     for _ in range(4):

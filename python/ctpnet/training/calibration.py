@@ -13,7 +13,7 @@ from ctpnet.training.sets import TrainingSet
 DEPTH_EXPONENT_RANGE = (0.02, 0.5)
 # A protein's own evidence is blended with the typical width as if that came from this many sets.
 PRIOR_SETS = 0.5
-FAMILIAR_SHARE = 0.97
+FAMILIAR_SHARE = 0.95
 
 
 def calibrate_intervals(

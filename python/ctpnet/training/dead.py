@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ctpnet.errors import InputError
 from ctpnet.inputs.antibodies import own_genes
+from ctpnet.training.profiles import Profile
 from ctpnet.training.sets import TrainingSet
 
-NO_SIGNAL = 0.2
-CLEAR_SIGNAL = 0.5
-# Gene expression that differs this much between clusters, as a share of the library, marks types.
-MARKER_FOLD, MARKER_SHARE = 20, 1e-4
+# A gene marks the clusters where it has a third of its top share, against those with a tenth.
+MARKED, UNMARKED = 1 / 3, 1 / 10
+LEAST_MARKER_COUNTS = 50
+CLEAR_CONTRAST = 1.5
+DEAD_SHARE_OF_USUAL = 0.2
 FEWEST_TO_JUDGE = 20
 BRIGHT_COUNTS = 5
 
@@ -19,36 +22,43 @@ BRIGHT_COUNTS = 5
 def without_dead_antibodies(sets: list[TrainingSet], species: str) -> list[TrainingSet]:
     """Move each set's dead antibodies to its `set_aside`.
 
-    An antibody is dead if it never varies, or if RNA says nothing about it although its own gene
-    marks one of the set's cell types and other studies show a clear signal.
+    An antibody is dead if it never varies, or if it is no brighter on the cells that express its
+    own gene than on those that do not, although it clearly is in other studies.
     """
+    contrasts = pd.DataFrame([_contrasts(one.profile, species) for one in sets], dtype=float)
     cleaned = []
-    for one in sets:
-        elsewhere = [other.profile.signal for other in sets if other.study != one.study]
-        usual = pd.concat(elsewhere, axis=1).median(axis=1) if elsewhere else pd.Series()
+    for index, one in enumerate(sets):
+        usual = contrasts[[other.study != one.study for other in sets]].median()
+        flat = (usual >= CLEAR_CONTRAST) & (contrasts.iloc[index] < DEAD_SHARE_OF_USUAL * usual)
         antibodies = _without_unstained_donors(one)
-        dead = [
-            protein
-            for protein, counts in antibodies.items()
-            if counts.nunique() <= 1
-            or (
-                one.profile.signal.get(protein, 1) < NO_SIGNAL
-                and usual.get(protein, 0) >= CLEAR_SIGNAL
-                and _marks_a_type(one, own_genes(protein, species))
-            )
-        ]
+        dead = [name for name, counts in antibodies.items() if counts.nunique() <= 1 or flat[name]]
         aside = one.set_aside | dict.fromkeys(dead, "dead")
         result = replace(one, antibodies=antibodies.drop(columns=dead), set_aside=aside)
         vars(result)["profile"] = one.profile  # The cells are the same.
         cleaned.append(result)
-    return cleaned
+    alive = [one for one in cleaned if one.antibodies.shape[1] > 1]
+    if not alive:
+        raise InputError(
+            "All antibodies but one at most never vary from cell to cell, so there is nothing to "
+            "learn. Check that these are the raw antibody counts."
+        )
+    return alive
 
 
-def _marks_a_type(one: TrainingSet, genes: tuple[str, ...]) -> bool:
-    counts = one.profile.cluster_counts
-    own = counts[:, one.profile.genes.index.isin(genes)].sum(axis=1)
-    totals = counts.sum(axis=1).clip(1)
-    return bool((own / totals).max() > max(MARKER_SHARE, MARKER_FOLD * ((own + 1) / totals).min()))
+def _contrasts(profile: Profile, species: str) -> dict[str, float]:
+    """By protein, how much brighter its gene's brightest cluster is; NaN if the gene marks none."""
+    totals = profile.cluster_counts.sum(axis=1).clip(1)
+    contrasts = dict.fromkeys(profile.cluster_staining, np.nan)
+    for protein, staining in profile.cluster_staining.items():
+        columns = profile.genes.index.get_indexer(list(own_genes(protein, species)))
+        counts = profile.cluster_counts[:, columns[columns >= 0]].sum(axis=1)
+        shares, sizes = counts / totals, profile.cluster_sizes * staining.notna().to_numpy()
+        high, low = shares >= MARKED * shares.max(), shares <= UNMARKED * shares.max()
+        high &= sizes >= FEWEST_TO_JUDGE
+        if counts[high].sum() >= LEAST_MARKER_COUNTS and sizes[low].sum() >= FEWEST_TO_JUDGE:
+            dim = np.average(staining.fillna(0), weights=sizes * low)
+            contrasts[protein] = staining[high].max() - dim
+    return contrasts
 
 
 def _without_unstained_donors(one: TrainingSet) -> pd.DataFrame:

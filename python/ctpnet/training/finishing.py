@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 
-from ctpnet.model.encoding import Expression
 from ctpnet.model.familiarity import Familiarity
 from ctpnet.model.model import Model
-from ctpnet.stats.components import row_sums
+from ctpnet.stats.components import column_means, row_sums, with_values
 from ctpnet.training.gene_choice import is_watchable
 from ctpnet.training.pool import Pool
 from ctpnet.training.sets import TrainingSet
 
 SHALLOW_COUNTS = 100.0
 # Where no held-out cells set it higher.
-LEAST_STRANGENESS_THRESHOLD = 0.04
+LEAST_STRANGENESS_THRESHOLD = 0.02
 OLD_LEVEL_WEIGHT = 100.0
 
 
@@ -27,7 +27,7 @@ def set_levels(model: Model, pool: Pool, init: Model | None) -> None:
     n_sets = len(pool.panels)
     gaps = np.full((n_sets + 1, pool.n_proteins), np.nan)
     for index, panel in enumerate(pool.panels):
-        cells, expression = _sample(model, pool, index)
+        cells, expression = pool.encoded_sample(index, model.encoding)
         means = model.network(expression)[0].mean(dim=0).numpy()
         staining = pd.DataFrame(pool.staining[index][cells]).mean().to_numpy()
         gaps[index, panel] = staining - means[panel]
@@ -48,9 +48,9 @@ def weigh_genes(model: Model, pool: Pool) -> None:
     """A gene's weight is the variance that it brings into the first layer."""
     variances = np.zeros(pool.measured.shape)
     for index in range(len(pool.panels)):
-        values = _sample(model, pool, index)[1].values
-        squares = values.multiply(values).mean(axis=0)  # type: ignore[union-attr]
-        variances[index] = squares - np.square(values.mean(axis=0))
+        values: sparse.csr_matrix = pool.encoded_sample(index, model.encoding)[1].values
+        squares = column_means(with_values(values, values.data**2))
+        variances[index] = squares - column_means(values) ** 2
     variance = variances.sum(axis=0) / pool.measured.sum(axis=0).clip(1)
     weights = variance.clip(0) * model.network.first.square().sum(dim=1).numpy()
     if pool.measured.any(axis=0).all():  # Else keep what the fine-tuned model knew.
@@ -79,9 +79,3 @@ def learn_familiarity(
     elif init.familiarity is not None:
         ceilings = np.maximum(ceilings, init.familiarity.ceilings).astype(np.float32)
         model.familiarity = Familiarity(ceilings, init.familiarity.threshold)
-
-
-def _sample(model: Model, pool: Pool, index: int) -> tuple[np.ndarray, Expression]:
-    cells = pool.sample_of(index)
-    counts = pool.take(pool.starts[index] + cells)
-    return cells, model.encoding.encode(counts, pool.measured[[index]])

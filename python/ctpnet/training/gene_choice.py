@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ctpnet.inputs.genes import Gene
+from ctpnet.inputs.genes_table import gene_table
 from ctpnet.training.sets import TrainingSet
 
 # Mitochondrial and ribosomal genes and the like follow the protocol more than the cell.
@@ -20,6 +21,7 @@ ERRATIC = re.compile(
 COMMONLY_DETECTED = 0.1
 RARELY_DETECTED = 0.0005
 SUBSET_WEIGHT = 0.3
+LEAST_LASTING_SHARE = 0.3
 FEWEST_SETS_TO_WATCH = 3
 
 
@@ -54,13 +56,18 @@ class GeneCensus:
     def most_informative(
         self, n_genes: int, own: Iterable[str], excluded: np.ndarray
     ) -> np.ndarray:
-        """The places of the proteins' own genes, and of those that vary most in most sets."""
+        """The places of the proteins' own genes, then of those that vary most in most sets."""
         detected = np.nanmax(self._detected, axis=1)
         variation = np.nan_to_num(self._table("variation"))
         score = (variation / variation.max(axis=0).clip(1e-9)) @ self._weights
         score[self.symbols.isin(list(own)) & (detected > RARELY_DETECTED)] = np.inf
+        # A name that the gene table lacks may not be found again in another reference.
+        ids = gene_table().current
+        lasting = np.array([self._genes[symbol].ensembl in ids for symbol in self.symbols])
+        if lasting.mean() > LEAST_LASTING_SHARE:
+            excluded = excluded | ~(lasting | self.listed.all(axis=1))
         allowed = np.flatnonzero(~excluded & ~_matching(TECHNICAL, self.symbols) & (detected > 0))
-        return np.sort(allowed[np.argsort(-score[allowed], kind="stable")[:n_genes]])
+        return allowed[np.argsort(-score[allowed], kind="stable")[:n_genes]]
 
     def shares(self, places: np.ndarray) -> np.ndarray:
         """Each gene's usual share of the counts in all of these genes."""

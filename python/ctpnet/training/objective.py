@@ -11,6 +11,7 @@ AGREEMENT_WEIGHT = 1.0
 CORRELATION_WEIGHT = 2.0
 SMALL_PANEL = 20
 SPREAD_FLOOR = 0.05
+SPREAD_POWER = 1.0
 
 
 class Objective(nn.Module):
@@ -36,13 +37,11 @@ class Objective(nn.Module):
             deviations = centre(staining - means[index, panel])
             spreads[index, panel] = np.nanstd(deviations, axis=0) + SPREAD_FLOOR
         n_sets = panels.sum(axis=0)
+        weights = panels / spreads.clip(SPREAD_FLOOR) ** SPREAD_POWER
         constants = {
             "panels": panels,
             "means": means,
-            # Halfway between raw errors and errors in units of each antibody's spread.
-            "weights": panels
-            / spreads.clip(SPREAD_FLOOR)
-            / spreads.sum(axis=1, keepdims=True).clip(1e-6),
+            "weights": weights / (weights * spreads**2).sum(axis=1, keepdims=True).clip(1e-6),
             "spreads": np.where(n_sets > 0, spreads.sum(axis=0) / n_sets.clip(1), 0.3).clip(0.1),
             "popularity": n_sets**2,
         }

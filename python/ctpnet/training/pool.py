@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ctpnet.stats.components import move_columns
+from ctpnet.model.encoding import Encoding, Expression
+from ctpnet.stats.components import ColumnMover
 from ctpnet.training.sets import TrainingSet
 
 MOST_ENTRIES_IN_MEMORY = 100_000_000
@@ -51,6 +52,10 @@ class Pool:
         """Evenly spaced cells of one set, counted from its first."""
         return np.unique(np.linspace(0, self.sizes[index] - 1, size).astype(int))
 
+    def encoded_sample(self, index: int, encoding: Encoding) -> tuple[np.ndarray, Expression]:
+        cells = self.sample_of(index)
+        return cells, encoding.encode(self.take(self.starts[index] + cells), self.measured[[index]])
+
     def targets(self, sets: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Groups x cells x proteins, for `cells` counted within each group's set."""
         targets = np.full((*cells.shape, self.n_proteins), np.nan, np.float32)
@@ -64,11 +69,8 @@ def pool_sets(
 ) -> Pool:
     """`targets` gives, for each set and each of its columns, its place in the vocabulary or -1."""
     n_genes = measured.shape[1]
-    blocks = (
-        move_columns(block, np.where(columns < n_genes, columns, -1), n_genes)
-        for one, columns in zip(sets, targets, strict=True)
-        for block in one.blocks()
-    )
+    movers = (ColumnMover(np.where(places < n_genes, places, -1), n_genes) for places in targets)
+    blocks = (move(block) for one, move in zip(sets, movers, strict=True) for block in one.blocks())
     place = {name: index for index, name in enumerate(proteins)}
     return Pool(
         counts=_stack_spilling(blocks, n_genes),

@@ -8,14 +8,15 @@ from scipy import sparse
 
 from ctpnet.inputs.genes import Gene
 from ctpnet.stats.components import (
+    ColumnMover,
     cluster_cells,
+    column_means,
     log_normalize,
-    move_columns,
     principal_components,
     row_sums,
     scale_rows,
+    with_values,
 )
-from ctpnet.stats.scores import mean_of_others, specific_r
 
 CELLS_PER_CLUSTER = 50
 MOST_CLUSTERS = 10
@@ -36,26 +37,27 @@ class Profile:
         `detected`, and its `variation` beyond counting noise.
     cluster_counts
         Counts summed over each cluster of cells, clusters x genes.
-    signal
-        By protein: the specific r of its antibody with a linear prediction from RNA.
+    cluster_sizes, cluster_staining
+        Each cluster's cells, and their mean `log1p` count of each protein.
     """
 
     genes: pd.DataFrame
     cluster_counts: np.ndarray
-    signal: pd.Series
+    cluster_sizes: np.ndarray
+    cluster_staining: pd.DataFrame
 
 
 def profile_cells(
     counts: sparse.csr_matrix, genes: list[Gene | None], antibodies: pd.DataFrame
 ) -> Profile:
     targets, symbols = pd.factorize(np.array([gene and gene.symbol for gene in genes], object))
-    counts = move_columns(counts, targets, len(symbols))
+    counts = ColumnMover(targets, len(symbols))(counts)
     n_cells, per_count = counts.shape[0], 1 / row_sums(counts).clip(1)
     shares = scale_rows(counts, per_count)
-    share = np.asarray(shares.mean(axis=0)).ravel()
+    share = column_means(shares)
     detected = counts.getnnz(axis=0) / n_cells
     noise = per_count @ shares / n_cells
-    excess = np.asarray(shares.power(2).mean(axis=0)).ravel() - share**2 - noise
+    excess = column_means(with_values(shares, shares.data**2)) - share**2 - noise
     variation = (excess / (share + SHARE_FLOOR) ** 2).clip(0, MOST_EXCESS) * np.sqrt(detected)
     table = pd.DataFrame({"share": share, "detected": detected, "variation": variation}, symbols)
 
@@ -63,16 +65,5 @@ def profile_cells(
     n_clusters = int(np.clip(n_cells // CELLS_PER_CLUSTER, 1, MOST_CLUSTERS))
     _, clusters = np.unique(cluster_cells(components, n_clusters), return_inverse=True)
     members = sparse.csr_matrix((np.ones(n_cells, np.float32), (clusters, np.arange(n_cells))))
-    signal = _antibody_signal(components, antibodies.to_numpy())
-    return Profile(table, (members @ counts).toarray(), pd.Series(signal, antibodies.columns))
-
-
-def _antibody_signal(components: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each half of the cells is predicted from the other."""
-    others, logged = mean_of_others(counts), np.log1p(counts)
-    targets = np.nan_to_num(logged - others - np.nanmean(logged - others, axis=0))
-    predicted = np.zeros(counts.shape)
-    odd = np.arange(len(counts)) % 2 == 1
-    for half in (odd, ~odd):
-        predicted[~half] = components[~half] @ np.linalg.lstsq(components[half], targets[half])[0]
-    return specific_r(predicted, counts, others)
+    by_cluster = np.log1p(antibodies).groupby(clusters).mean()
+    return Profile(table, (members @ counts).toarray(), np.bincount(clusters), by_cluster)

@@ -14,7 +14,7 @@ from ctpnet.inputs.counts import Counts
 from ctpnet.inputs.genes import Gene, identify_genes
 from ctpnet.inputs.matrices import stack
 from ctpnet.inputs.paired import Paired
-from ctpnet.inputs.transcriptome import is_whole_transcriptome
+from ctpnet.inputs.transcriptome import housekeeping_places, is_whole_transcriptome
 from ctpnet.model.gene_view import GeneView
 from ctpnet.model.model import Model
 from ctpnet.stats.scores import MIN_ANTIBODY_COUNTS, usable_cells
@@ -106,7 +106,8 @@ def sets_from(
     counts = paired.counts
     genes = identify_genes(counts.features, species)
     if absent_genes == "auto":
-        whole = is_whole_transcriptome((gene.symbol for gene in genes if gene), len(genes))
+        housekeeping = housekeeping_places({gene.symbol for gene in genes if gene})
+        whole = is_whole_transcriptome(len(housekeeping), len(genes))
         absent_genes = "silent" if whole else "unmeasured"
     overrides = {name: to for name, to in antibody_names.items() if name in paired.antibodies}
     panel = resolve_antibodies(list(paired.antibodies), overrides, species=species)

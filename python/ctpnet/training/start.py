@@ -15,7 +15,7 @@ from ctpnet.model.denoised import LEAST_GENE_COUNTS
 from ctpnet.model.encoding import Encoding
 from ctpnet.model.model import Model
 from ctpnet.model.network import Network
-from ctpnet.stats.components import log_normalize, row_sums
+from ctpnet.stats.components import column_means
 from ctpnet.training.gene_choice import SUBSET_WEIGHT, GeneCensus
 from ctpnet.training.pool import Pool, pool_sets
 from ctpnet.training.recipes import Recipe
@@ -25,6 +25,7 @@ FEWEST_GENES = 5
 FIRST_LAYER_SPREAD = 0.15
 HEAD_SHRINKAGE = 0.3
 FIRST_OWN_GAIN = 0.05
+RIDGE_PENALTY = 200.0
 
 
 def start_anew(
@@ -97,7 +98,36 @@ def start_from(init: Model, sets: list[TrainingSet], seed: int) -> tuple[Model, 
             network.heads.weight.zero_()
         for weights, learned in zip(network.parameters(), old.parameters(), strict=True):
             weights[: len(learned)] = learned  # New proteins come last in every table.
-    return replace(init, network=network, proteins=proteins, card={}), pool
+    model = replace(init, network=network, proteins=proteins, card={})
+    if isinstance(network.heads, torch.nn.Linear):
+        _fit_new_heads(model, pool, len(init.proteins))
+    return model, pool
+
+
+@torch.no_grad()
+def _fit_new_heads(model: Model, pool: Pool, n_old: int) -> None:
+    """Start new proteins from a ridge regression on the bottleneck, as fine-tuning is gentle."""
+    rows: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+    for index, panel in enumerate(pool.panels):
+        cells, expression = pool.encoded_sample(index, model.encoding)
+        predicted, bottleneck = (part.numpy() for part in model.network(expression))
+        staining = pool.staining[index][cells]
+        errors = pd.DataFrame(staining - predicted[:, panel])
+        errors -= errors.mean()
+        # The cell's background shows best in the proteins that are predicted already.
+        known = panel < n_old
+        background = (errors.loc[:, known] if known.sum() > 1 else errors).median(axis=1)
+        for column in np.flatnonzero(~known):
+            target = (errors[column] - background).to_numpy()
+            stained = np.isfinite(target)
+            inputs = bottleneck[stained] - bottleneck.mean(axis=0)
+            rows.setdefault(panel[column], []).append((inputs, target[stained]))
+    for protein, parts in rows.items():
+        inputs, target = (np.concatenate(side) for side in zip(*parts, strict=True))
+        gram = inputs.T @ inputs + RIDGE_PENALTY * np.eye(inputs.shape[1])
+        model.network.heads.weight[protein] = torch.from_numpy(
+            np.linalg.solve(gram, inputs.T @ target)
+        )
 
 
 def _expressed(sets: list[TrainingSet], symbols: pd.Index) -> np.ndarray:
@@ -111,11 +141,8 @@ def _expressed(sets: list[TrainingSet], symbols: pd.Index) -> np.ndarray:
 
 
 def _usual_expression(sets: list[TrainingSet], pool: Pool, encoding: Encoding) -> np.ndarray:
-    means = np.zeros(pool.measured.shape)
-    for index, measured in enumerate(pool.measured):
-        counts = pool.take(pool.starts[index] + pool.sample_of(index))
-        library = encoding.library(row_sums(counts), measured[None])
-        means[index] = log_normalize(counts, encoding.target, library).mean(axis=0)
+    samples = (pool.encoded_sample(index, encoding)[1] for index in range(len(sets)))
+    means = np.array([column_means(expression.values) for expression in samples])
     weights = np.array([1 if one.is_whole else SUBSET_WEIGHT for one in sets])
     return (weights @ means / (weights @ pool.measured)).astype(np.float32)
 
