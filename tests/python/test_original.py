@@ -57,6 +57,21 @@ def test_gives_the_originals_numbers(tmp_path, n_proteins, places, zipped):
     assert {place: found.columns[place] for place in places} == places
 
 
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_matches_on_a_whole_old_reference(data_dir, tmp_path, with_ids):
+    listed = pd.read_csv(data_dir / "names/10x_genes_hg19.tsv.gz", sep="\t", header=None)
+    ids, symbols = listed.drop_duplicates(1).to_numpy().T
+    counts, genes = counts_of(symbols, n_cells=4), sorted(symbols[::12])
+    state = original_state(len(genes), 12)
+    torch.save(state, tmp_path / "weights")
+    convert_original(tmp_path / "weights", genes).save(tmp_path / "model")
+    cells = anndata.AnnData(counts)
+    if with_ids:
+        cells.var["gene_ids"] = ids
+    found = ctpnet.load(tmp_path / "model").predict(cells, scale="clr")
+    assert_allclose(found, original_prediction(state, genes, counts, 12), atol=1e-4)
+
+
 def test_old_symbols_are_found_under_their_current_names(state, weights):
     counts = counts_of([gene for gene in GENES if gene not in ("C1orf63", "FAM21B")])
     renamed = counts.rename(columns={"FYB": "FYB1", "SEPT7": "SEPTIN7", "FAM21A": "WASHC2A"})

@@ -94,10 +94,13 @@ class GeneMatcher:
         The model's genes.
     species
         The model's species. For human, the gene table adds other names of the same genes.
+    literal
+        Whether a column that is spelled exactly like a gene is that gene, whatever the table says.
     """
 
-    def __init__(self, genes: Sequence[Gene], species: str) -> None:
+    def __init__(self, genes: Sequence[Gene], species: str, *, literal: bool = False) -> None:
         self._species = species
+        self._spelled = {gene.symbol: index for index, gene in enumerate(genes)} if literal else {}
         table = gene_table(species)
         self._other_genes = table.current
         symbols = split_lines(fold(as_lines([gene.symbol for gene in genes])))
@@ -132,6 +135,9 @@ class GeneMatcher:
         if columns != last_columns:
             namings = clean_namings(features, self._species)
             found = _find_genes(namings, self._current, self._former, self._other_genes)
+            for names in given_namings(features) if self._spelled else ():
+                exact = np.fromiter(map(self._spelled.get, names, repeat(-1)), np.int32)
+                found = np.where(exact >= 0, exact, np.where(np.isin(found, exact), -1, found))
             self._last = (columns, found)
         return found.copy()
 

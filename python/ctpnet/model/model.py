@@ -71,7 +71,9 @@ class Model:
 
     @cached_property
     def matcher(self) -> GeneMatcher:
-        return GeneMatcher(self.vocabulary, self.species)
+        # The original's weights were trained on columns picked by their spelling alone.
+        literal = self.card.get("recipe") == "original"
+        return GeneMatcher(self.vocabulary, self.species, literal=literal)
 
     @cached_property
     def housekeeping_genes(self) -> list[int]:
