@@ -1,6 +1,19 @@
 """Plots, with matplotlib. A grid of panels is returned as its Figure, a single plot as its Axes."""
 
-from ctpnet.pl.cells import density, dotplot, embedding
+from ctpnet.pl.benchmark import benchmark_heatmap, benchmark_scatter, benchmark_types
+from ctpnet.pl.cells import density, embedding
+from ctpnet.pl.groups import dotplot
 from ctpnet.pl.quality import accuracy, importance, scatter, training
 
-__all__ = ["accuracy", "density", "dotplot", "embedding", "importance", "scatter", "training"]
+__all__ = [
+    "accuracy",
+    "benchmark_heatmap",
+    "benchmark_scatter",
+    "benchmark_types",
+    "density",
+    "dotplot",
+    "embedding",
+    "importance",
+    "scatter",
+    "training",
+]

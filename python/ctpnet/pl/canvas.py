@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 BLUE, ORANGE, GREY, PALE = "#2166ac", "#d95f02", "#555555", "#d4d4d4"
 MOST_POINTS = 50_000
 MOST_PANELS = 100
+# Colours span at least this much, so that a protein that no cell has does not look patterned.
+LEAST_CONTRAST = 1.0
 
 
 def pyplot() -> Any:
@@ -44,7 +46,7 @@ def panels(
     columns = min(require_positive("columns", columns), n_items)
     rows = math.ceil(n_items / columns) * stacked
     figure = pyplot().figure(figsize=(columns * width, rows * height + 0.3), layout="constrained")
-    grid = figure.add_gridspec(rows, columns)
+    grid = figure.add_gridspec(rows, columns, wspace=0.06)
     places = (divmod(item, columns) for item in range(n_items))
     return figure, [
         [
@@ -70,6 +72,13 @@ def dots(n_points: int) -> dict[str, Any]:
     """Options of `scatter` that keep any number of points legible, and a PDF of them small."""
     size = np.clip(9000 / max(n_points, 1), 0.5, 14)
     return {"s": size, "linewidths": 0, "rasterized": True}
+
+
+def colour_scale(levels: np.ndarray, tail: float) -> dict[str, Any]:
+    """Limits of the colours, with this share of the cells beyond each."""
+    known = levels[~np.isnan(levels)]
+    low, high = np.quantile(known, [tail, 1 - tail]) if known.size else (0, 0)
+    return {"vmin": low, "vmax": max(high, low + LEAST_CONTRAST)}
 
 
 def crowd(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:

@@ -34,6 +34,11 @@ def choose(asked: Names, available: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
+def caution(grade: str | None) -> str:
+    """What follows a protein's name in a picture, so that a weak one does not look certain."""
+    return f" ({grade})" if grade in ("fair", "poor", "untested") else ""
+
+
 class Imputed:
     """The results of `impute` in an AnnData, or an AnnData that has them in `X`.
 
@@ -58,7 +63,7 @@ class Imputed:
         self._record = adata.uns.get(key, {})
         self.in_x = not isinstance(adata.obsm.get(key), pd.DataFrame)
         if not self.in_x:
-            stored = adata.obsm[key]
+            stored: Any = adata.obsm[key]
             self.table = stored[choose(proteins, stored.columns)]
             self.thresholds = pd.Series(self._record.get("thresholds", {}), dtype=float)
         elif self._record and "threshold" in adata.var:
@@ -77,8 +82,7 @@ class Imputed:
         return f"{plain(protein)}, imputed{self.caution(protein)}"
 
     def caution(self, protein: str) -> str:
-        grade = self._record.get("grades", {}).get(protein)
-        return f" ({grade})" if grade in ("fair", "poor", "untested") else ""
+        return caution(self._record.get("grades", {}).get(protein))
 
 
 def own_rna(

@@ -30,12 +30,13 @@ if TYPE_CHECKING:
 MOST_ROWS = 36
 MOST_BY_DEFAULT = 24
 # Each series is a column, its label and its look. The first one orders the proteins.
-EVALUATION_SERIES = (
+Series = tuple[tuple[str, str, dict[str, Any]], ...]
+EVALUATION_SERIES: Series = (
     ("pearson", "Imputed", {"color": BLUE}),
     ("pearson_within", "Imputed, within clusters", {"color": BLUE, "facecolor": "white"}),
     ("own_gene_pearson", "Own gene's RNA", {"color": ORANGE, "marker": "x"}),
 )
-CARD_SERIES = (
+CARD_SERIES: Series = (
     ("specific_r", "All cells", {"color": BLUE}),
     ("specific_r_within_type", "Within cell types", {"color": BLUE, "facecolor": "white"}),
 )
@@ -83,7 +84,6 @@ def accuracy(result: Any = None, proteins: Names | None = None) -> "Figure":
         Names or aliases, or "all". By default all that were evaluated, or the model's defaults.
     """
     result = getattr(result, "scores", result)
-    series: tuple[tuple[str, str, dict[str, Any]], ...]
     if isinstance(result, pd.DataFrame):
         if not {"protein", *(column for column, *_ in EVALUATION_SERIES)} <= set(result):
             raise InputError("This table is not one of ctpnet.evaluate. Give that, or a model.")

@@ -44,8 +44,8 @@ def density_plot(
         )
     parts += [_text(float(across(tick)), SIDE + 14, f"{tick:g}") for tick in _ticks(*x_limits)]
     parts += [_text(-5, float(down(tick)) + 4, f"{tick:g}", "end") for tick in _ticks(*y_limits)]
-    parts.append(_text(SIDE / 2, SIDE + 32, f"{names[0]}, imputed"))
-    parts.append(f'<g transform="rotate(-90)">{_text(-SIDE / 2, -32, f"{names[1]}, imputed")}</g>')
+    parts.append(_text(SIDE / 2, SIDE + 32, names[0]))
+    parts.append(f'<g transform="rotate(-90)">{_text(-SIDE / 2, -32, names[1])}</g>')
     box = f"{-LEFT} -4 {SIDE + LEFT + 8} {SIDE + BELOW + 4}"
     return _picture(f'viewBox="{box}"', f"{names[1]} against {names[0]}", parts)
 

@@ -14,7 +14,7 @@ from ctpnet.model.gene_view import WARN_BELOW
 from ctpnet.model.imputation import FLAG_MEANINGS, Imputation
 from ctpnet.outputs.atomic import atomic_path, check_output
 from ctpnet.outputs.writers import output_format
-from ctpnet.pl.gating import axis_limits
+from ctpnet.pl.imputed import caution
 from ctpnet.report.drawings import density_plot, histogram
 from ctpnet.report.summary import Gate, Summary
 
@@ -52,7 +52,7 @@ def write_report(
         ),
         *_section("Input", *_input(run, record, source)),
         *_section("Flags", *_flags(record["flags"])),
-        *_section("Main gates", *_gates(summary)),
+        *_section("Main gates", *_gates(summary, record["grades"])),
         *_section("Proteins", *_proteins(run, summary)),
     )
     style = files("ctpnet.report").joinpath("style.css").read_text(encoding="utf-8")
@@ -103,7 +103,7 @@ def _flags(counts: dict[str, int]) -> list[Markup]:
     return parts
 
 
-def _gates(summary: Summary) -> list[Markup]:
+def _gates(summary: Summary, grades: dict[str, str]) -> list[Markup]:
     if not summary.n_usable:
         return [_note("Every cell is unfamiliar or empty, so there is nothing to gate.")]
     if not summary.gates:
@@ -116,18 +116,19 @@ def _gates(summary: Summary) -> list[Markup]:
             f"unfamiliar nor empty{drawn}. Dashed lines are the model's positivity thresholds; "
             "only proteins with two clear levels have one."
         ),
-        _tag("div", _join(*(_gate(gate, summary) for gate in summary.gates)), "gates"),
+        _tag("div", _join(*(_gate(gate, summary, grades) for gate in summary.gates)), "gates"),
     ]
 
 
-def _gate(gate: Gate, summary: Summary) -> Markup:
+def _gate(gate: Gate, summary: Summary, grades: dict[str, str]) -> Markup:
     signs = (name + ("+" if sign else "\N{MINUS SIGN}") for name, sign in gate.parent.items())
     caption = f"{' '.join(signs) or 'All'} cells: {gate.counts.sum():,}"
     x, y = gate.points(summary.sample, summary.thresholds)
     thresholds = (summary.thresholds[gate.x], summary.thresholds[gate.y])
     picture = _tag("figcaption", f"Too few to draw {gate.y} against {gate.x}.", "note")
     if len(x):
-        picture = Markup(density_plot(x, y, (gate.x, gate.y), thresholds, gate.counts))
+        across, up = (f"{name}, imputed{caution(grades[name])}" for name in (gate.x, gate.y))
+        picture = Markup(density_plot(x, y, (across, up), thresholds, gate.counts))
     return _tag("figure", _join(_tag("figcaption", caption), picture))
 
 
@@ -135,7 +136,8 @@ def _proteins(run: Imputation, summary: Summary) -> list[Markup]:
     table = run.model.protein_table().loc[run.proteins]
     table = table.sort_values("specific_r", ascending=False, kind="stable")
     sample = summary.sample
-    limits = axis_limits(sample.to_numpy()) if len(sample) else (0, 1)
+    shown = np.concatenate([sample.to_numpy().ravel(), summary.thresholds.dropna(), [0, 1]])
+    limits = (shown.min(), shown.max())
     rows = []
     for name, facts in table.iterrows():
         threshold = summary.thresholds[name]

@@ -12,7 +12,7 @@ from ctpnet.pl.gating import quadrant_counts
 SAMPLE_CELLS = 20_000
 USABLE_FLAGS = ("ok", "shallow")
 # Two markers, and the parent population as each protein's being positive or not.
-MAIN_GATES = (
+MAIN_GATES: tuple[tuple[str, str, dict[str, bool]], ...] = (
     ("CD3", "CD19", {}),
     ("CD4", "CD8", {"CD3": True}),
     ("CD45RA", "CD45RO", {"CD3": True}),
