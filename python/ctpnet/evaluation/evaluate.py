@@ -14,7 +14,7 @@ from ctpnet.inputs.counts import Counts
 from ctpnet.inputs.genes import identify_genes
 from ctpnet.inputs.matrices import stack
 from ctpnet.inputs.paired import Paired, open_paired
-from ctpnet.inputs.transcriptome import is_whole_transcriptome
+from ctpnet.inputs.transcriptome import housekeeping_places, is_whole_transcriptome
 from ctpnet.model.imputation import Imputation
 from ctpnet.model.model import Model
 from ctpnet.model.storage import as_model
@@ -225,9 +225,8 @@ def _read_rna(
     own = OwnGenes(shared, symbols, model.species)
     parts = [(own.expression(block), (block > 0).getnnz(axis=1)) for block in counts.blocks()]
     expression, detected = map(np.concatenate, zip(*parts, strict=True))
-    whole = absent_genes != "unmeasured" and is_whole_transcriptome(
-        filter(None, symbols), len(symbols)
-    )
+    n_housekeeping = len(housekeeping_places(set(symbols)))
+    whole = absent_genes != "unmeasured" and is_whole_transcriptome(n_housekeeping, len(symbols))
     return own, expression, usable_cells(detected, staining.to_numpy(), whole_transcriptome=whole)
 
 
