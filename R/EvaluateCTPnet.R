@@ -1,0 +1,48 @@
+#' Score a model against your own measured antibodies
+#'
+#' @param protein Where the raw antibody counts are: the name of an assay or altExp, or a matrix of
+#'   antibodies x cells. By default they are looked for, under names such as `ADT`.
+#' @param groupby The clusters: a metadata column, `"ident"`, or a label for each cell. By default,
+#'   eight k-means clusters of the RNA.
+#' @inheritParams RunCTPnet
+#' @inheritParams TrainCTPnet
+#'
+#' @return A data frame with a row for each protein that is both measured and imputed:
+#'   * `protein`, `antibodies`: the model's name, and the antibodies that were added up for it.
+#'   * `pearson`, `pearson_within`: r across cells, overall and within clusters, with both sides
+#'     centred over these proteins.
+#'   * `specific_r`: r with the antibody's own counts, given the cell's other antibodies. Judge a
+#'     single protein by this one.
+#'   * `own_gene`, `own_gene_pearson`, `own_gene_within`: how well the protein's own RNA does.
+#'   * `grade`: the grade on the model's card.
+#'
+#'   Its attributes are `antibodies`, which lists every antibody with its protein and status,
+#'   `measured` and `imputed`, the compared proteins x cells, and `ctpnet`, what was decided.
+#' @examples
+#' \dontrun{
+#' scores <- EvaluateCTPnet(cite_seq, groupby = "seurat_clusters")
+#' attr(scores, "antibodies")
+#' CTPnetAccuracyPlot(scores)
+#' }
+#' @export
+EvaluateCTPnet <- function(object, model = NULL, protein = NULL, groupby = NULL,
+                           antibody_names = NULL, assay = NULL, layer = NULL, values = "auto",
+                           absent_genes = "auto", device = "auto", verbose = TRUE) {
+  object <- checked_object(object)
+  source <- with_antibodies(rna_source(object, assay, layer, values), object, protein)
+  if (verbose) say_sources(source)
+  found <- python(
+    "evaluate",
+    source = source, model = python_model(model),
+    groupby = python_labels(cell_groups(object, source$cells, groupby)),
+    antibody_names = python_corrections(antibody_names), absent_genes = absent_genes,
+    device = device
+  )
+  scores <- as_table(found$scores)
+  names <- list(scores$protein, found$cells)
+  structure(
+    scores,
+    antibodies = as_table(found$antibodies), ctpnet = found$record,
+    measured = `dimnames<-`(found$measured, names), imputed = `dimnames<-`(found$imputed, names)
+  )
+}

@@ -1,0 +1,82 @@
+#' Impute surface proteins from RNA counts
+#'
+#' Each cell's values depend on its own counts and the list of genes alone, so it makes no
+#' difference whether you subset or merge cells before or after. Do not normalise the result again.
+#'
+#' @param object A Seurat object, a SingleCellExperiment, or a sparse, dense or on-disk matrix or
+#'   a data frame of genes x cells.
+#' @param model A model from [TrainCTPnet()] or [LoadCTPnet()], the path of one, or `NULL` for the
+#'   bundled model of human immune cells.
+#' @param proteins Names or aliases such as `"PD-1"`, `"all"`, or `NULL` for those that proved
+#'   predictable and the paper's 24.
+#' @param assay The Seurat assay that holds the RNA: `"RNA"` unless named, whatever the default
+#'   assay is. For a SingleCellExperiment, an altExp to use in place of the main experiment.
+#' @param layer The layer, or the SingleCellExperiment's assay, that holds the counts. By default
+#'   `"counts"` with all its split layers, or failing that the log-normalised values.
+#' @param values `"auto"`, or what that layer holds: `"counts"`, `"normalized"` or `"log1p"`.
+#'   Normalised values are turned back into counts where that is sound, and refused otherwise.
+#' @param absent_genes Whether a gene that the input lacks was dropped for being silent (`"zero"`)
+#'   or was not measured (`"unmeasured"`). `"auto"` decides from the names.
+#' @param scale `"log1p"`, which is never negative and suits fold changes, or the paper's `"clr"`.
+#' @param intervals Also give 80% intervals for what staining would measure.
+#' @param key_added The name of the new assay. In lower case it replaces `ctpnet` in the names of
+#'   the other results.
+#' @param details For a matrix or a data frame: return a list of all results.
+#' @param device `"auto"`, `"cpu"` or `"cuda"`.
+#' @param verbose Say which counts were used.
+#'
+#' @return A Seurat object gains
+#'   * the assay `cTPnet`, with the key `ctpnet_` and the values in both `data` and `counts`,
+#'     and with `intervals` the assays `cTPnet.lower` and `cTPnet.upper`;
+#'   * the reduction `ctpnet`, the network's bottleneck layer;
+#'   * the metadata `ctpnet_familiarity`, from 0 to 1, and `ctpnet_flag`: `ok`, `shallow`,
+#'     `unfamiliar` or `empty`. Empty cells hold 0.
+#'
+#'   A SingleCellExperiment gains the altExp `cTPnet`, with the assays `logcounts`, `lower` and
+#'   `upper`, and the same reduced dimensions and column data.
+#'
+#'   A matrix or a data frame gives one of proteins x cells, with `NaN` for empty cells. With
+#'   `details` it gives a list of `values`, `lower`, `upper`, `embedding`, `familiarity`, `flag`,
+#'   `proteins` (grades and thresholds) and `record` (what was decided).
+#' @examplesIf interactive() || nzchar(Sys.getenv("RETICULATE_PYTHON"))
+#' # These 80 cells have only 230 genes, hence the warning.
+#' pbmc <- RunCTPnet(SeuratObject::pbmc_small)
+#' head(SeuratObject::FetchData(pbmc, c("ctpnet_CD3", "ctpnet_CD14", "ctpnet_flag")))
+#' @export
+RunCTPnet <- function(object, model = NULL, proteins = NULL, assay = NULL, layer = NULL,
+                      values = "auto", absent_genes = "auto", scale = "log1p", intervals = FALSE,
+                      key_added = "cTPnet", details = intervals, device = "auto", verbose = TRUE) {
+  require_flag(intervals, "intervals")
+  require_flag(details, "details")
+  object <- checked_object(object)
+  require_room(object, key_added, replaceable = is_imputed(object, key_added))
+  result <- impute(
+    rna_source(object, assay, layer, values), model, key_added, verbose,
+    proteins = python_list(proteins), absent_genes = absent_genes, scale = scale,
+    intervals = intervals, device = device
+  )
+  if (is_container(object)) {
+    return(store_result(object, result, key_added))
+  }
+  if (details) result else like_input(result$values, object)
+}
+
+impute <- function(source, model, key_added, verbose, ...) {
+  found <- python("impute", source = source, model = python_model(model), ...)
+  if (verbose) message(found$summary)
+  proteins <- as_table(found$proteins)
+  names <- list(proteins$protein, source$cells)
+  dimensions <- paste0(tolower(key_added), "dim_", seq_len(ncol(found$embedding)))
+  # Named in place, since these matrices are large.
+  dimnames(found$values) <- names
+  dimnames(found$embedding) <- list(source$cells, dimensions)
+  c(
+    found["values"], lapply(found$bounds, `dimnames<-`, names), found["embedding"],
+    list(
+      familiarity = as.vector(found$familiarity),
+      flag = structure(as.vector(found$flags$codes), levels = found$flags$levels, class = "factor"),
+      proteins = proteins,
+      record = c(found$record, found["summary"])
+    )
+  )
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(cTPnet)
+
+test_check("cTPnet")
