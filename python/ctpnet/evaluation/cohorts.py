@@ -188,14 +188,16 @@ def _first_column(paired: Paired, columns: tuple[str, ...]) -> str | None:
 def _read_scored(scored: pd.DataFrame | str | os.PathLike[str] | None) -> pd.DataFrame:
     if scored is None:
         return pd.DataFrame(columns=list(SCORED_COLUMNS))
-    if not isinstance(scored, pd.DataFrame):
+    if isinstance(scored, pd.DataFrame):
+        table = scored
+    else:
         try:
-            scored = pd.read_csv(scored, sep="\t", dtype=str, keep_default_na=False)
+            table = pd.read_csv(scored, sep="\t", dtype=str, keep_default_na=False)
         except (OSError, ValueError) as error:
             raise InputError(f"The table of scored antibodies cannot be read: {error}") from error
-    if missing := [name for name in SCORED_COLUMNS if name not in scored]:
+    if missing := [name for name in SCORED_COLUMNS if name not in table]:
         raise InputError(
             f"The table of scored antibodies lacks the columns {first_few(missing)}. It must be "
             f"tab-separated, with {', '.join(SCORED_COLUMNS)}."
         )
-    return scored
+    return table
