@@ -26,7 +26,6 @@ CTPnetScatterPlot <- function(scores, proteins = NULL) {
     imputed = as.vector(attr(scores, "imputed")[proteins, ])
   )
   ggplot2::ggplot(cells, ggplot2::aes(.data$measured, .data$imputed)) +
-    ggplot2::geom_abline(colour = "grey70") +
     ggplot2::geom_point(size = point_size(ncol(measured)), stroke = 0, alpha = 0.4, na.rm = TRUE) +
     ggplot2::facet_wrap("title", scales = "free") +
     ggplot2::labs(x = "Measured (CLR)", y = "Imputed (CLR)") +

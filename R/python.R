@@ -29,9 +29,9 @@ require_denoiser <- function(method) {
 }
 
 # Call a function of python/ctpnet/r_interface.py, and raise what it reports as R conditions.
-python <- function(.name, ...) {
+python <- function(function_name, ...) {
   arguments <- list(...)
-  outcome <- start_interface()$call(.name, arguments)
+  outcome <- start_interface()$call(function_name, arguments)
   for (text in outcome$warnings) warn(in_r_terms(text))
   if (!is.null(outcome$refusal)) refuse(in_r_terms(outcome$refusal))
   if (!is.null(outcome$failure)) {

@@ -27,6 +27,8 @@ quietly <- function(code, expected = "ctpnet_flag marks|each r is rough") {
 
 run <- function(...) quietly(RunCTPnet(...))
 
+train <- function(...) quietly(TrainCTPnet(..., steps = 20))
+
 once <- function(make) {
   value <- NULL
   function() value <<- value %||% make()

@@ -57,15 +57,17 @@ test_that("plots of cells show the stored values", {
   expect_refusal(CTPnetFeaturePlot(object, "CD8"), "Run a UMAP")
 
   info <- quietly(CTPnetInfo(object))
-  positive <- expected()["CD14", ] > info$threshold[info$protein == "CD14"]
-  dots <- CTPnetDotPlot(object, c("CD14", "CD3"), "type")
+  gated <- which(!is.na(info$threshold))[1:2]
+  pair <- info$protein[gated]
+  positive <- expected()[pair[1], ] > info$threshold[gated[1]]
+  dots <- CTPnetDotPlot(object, pair, "type")
   expect_equal(dots$data$positive[1:2], 100 * as.vector(tapply(positive, object$type, mean)))
-  gates <- CTPnetDensityPlot(object, "CD14", "CD3")
+  gates <- CTPnetDensityPlot(object, pair[1], pair[2])
   shares <- gates$layers[[4]]$data
   expect_equal(sum(shares$share[shares$x > 0]), 100 * mean(positive))
 
   sce <- run(new_sce())
-  expect_equal(CTPnetDotPlot(sce, c("CD14", "CD3"), unname(object$type))$data, dots$data)
+  expect_equal(CTPnetDotPlot(sce, pair, unname(object$type))$data, dots$data)
   expect_equal(
     CTPnetFeaturePlot(sce, "CD8", "ctpnet")$data$level,
     CTPnetFeaturePlot(object, "CD8", "ctpnet")$data$level

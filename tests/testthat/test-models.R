@@ -1,5 +1,3 @@
-train <- function(...) quietly(TrainCTPnet(..., steps = 20))
-
 trained <- once(function() train(cite_seq(), folds = 0, name = "panel"))
 
 test_that("training finds the ADT assay, and gives the model that Python trains", {
