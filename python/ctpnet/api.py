@@ -38,8 +38,9 @@ def impute(
     Parameters
     ----------
     adata
-        Cells x genes, with counts anywhere in `X`, a layer or `raw`. It may be backed. Of a
-        MuData, the RNA modality is read and gets the results.
+        Cells x genes, with counts anywhere in `X`, a layer or `raw`. It may be backed. Dask
+        arrays are imputed chunk by chunk on the current scheduler. Of a MuData, the RNA modality
+        is read and gets the results.
     model
         A model, the path of one, or None for the bundled model.
     proteins

@@ -63,6 +63,9 @@ def _impute(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", choices=("log1p", "clr"), default="log1p")
     parser.add_argument("--intervals", action="store_true", help="add 80%% intervals")
     parser.add_argument("--report", metavar="PAGE.html", help="also write a page on the results")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run on this Dask cluster, from zarr to zarr"
+    )
     _add_reading(parser)
 
 

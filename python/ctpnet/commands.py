@@ -8,6 +8,7 @@ from typing import Any
 from ctpnet import api
 from ctpnet.inputs.counts import open_counts
 from ctpnet.model.card import describe_proteins, describe_sets
+from ctpnet.model.distributed import check_cluster_run, impute_on_cluster
 from ctpnet.model.imputation import Imputation, describe_record
 from ctpnet.outputs.atomic import check_output
 from ctpnet.outputs.writers import output_format, write_rows
@@ -23,19 +24,24 @@ def impute(
     check_output(output, inputs=inputs)
     if (report := options.pop("report", None)) is not None:
         check_report(report, inputs=inputs)
-    with open_counts(data, layer=layer, values=values) as counts:
+    if (scheduler := options.pop("scheduler", None)) is not None:
+        check_cluster_run(scheduler, data, output, report)
+    with open_counts(data, layer=layer, values=values, streamed=not report) as counts:
         run = Imputation(api.load(model), counts, **options)
         summary = Summary(run.protein_notes()["threshold"])
-        write_rows(
-            output,
-            summary.watch(run.blocks()) if report else run.blocks(),
-            n_cells=len(counts.cells),
-            var=run.protein_notes(),
-            uns=lambda: {"ctpnet": run.record()},
-            inputs=inputs,
-        )
+        if scheduler is not None:
+            impute_on_cluster(scheduler, run, output, inputs=inputs)
+        else:
+            write_rows(
+                output,
+                summary.watch(run.blocks()) if report else run.blocks(),
+                n_cells=counts.n_cells,
+                var=run.protein_notes(),
+                uns=lambda: {"ctpnet": run.record()},
+                inputs=inputs,
+            )
     _say(describe_record(run.record()))
-    _say(f"Wrote {len(run.proteins)} proteins for {len(counts.cells):,} cells to {output}.")
+    _say(f"Wrote {len(run.proteins)} proteins for {counts.n_cells:,} cells to {output}.")
     if report:
         write_report(report, run, summary, source=Path(data).name or data, inputs=inputs)
         _say(f"Wrote the report to {report}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,26 @@ from scipy import sparse
 
 from ctpnet.errors import InputError, require_choice
 from ctpnet.inputs.annotations import features_of, warn_about_protocols
-from ctpnet.inputs.dataset import Dataset, Slot, as_names, require_shape
+from ctpnet.inputs.dataset import Dataset, Slot, StoredNames, as_names, require_shape
 from ctpnet.inputs.features import Features
-from ctpnet.inputs.matrices import row_reader, stack, without_duplicates
+from ctpnet.inputs.matrices import RowReader, kept_columns, row_reader, stack, without_duplicates
 from ctpnet.inputs.search import find_counts, rna_key, rna_of
 from ctpnet.inputs.sources import is_path, open_dataset, reading
-from ctpnet.inputs.values import CHOICES, NotCountsError
+from ctpnet.inputs.values import CHOICES, NotCountsError, Reading
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """Turns a block of stored values into counts, on any thread and in any process."""
+
+    genes: np.ndarray
+    reading: Reading
+
+    def __call__(self, stored: sparse.csr_matrix, first_cell: int) -> sparse.csr_matrix:
+        try:
+            return self.reading.to_counts(without_duplicates(kept_columns(stored, self.genes)))
+        except NotCountsError as error:
+            raise NotCountsError(str(error), first_cell + error.cell) from None
 
 
 class Counts:
@@ -23,47 +38,80 @@ class Counts:
 
     Attributes
     ----------
-    cells
-        Cell names, in the input's order.
+    n_cells
+        The number of cells.
     features
         The genes. Antibodies, hashtags, guides and peaks are left out.
     location
         Where the counts were found, such as "raw.X".
     values
         What was stored there: "counts", "normalized" or "log1p".
+    stored, verify
+        The two halves of `read`, for those who run them in different places.
+    element
+        The matrix's group or array, if it is in an h5ad file or a zarr store.
     """
 
     def __init__(
-        self, dataset: Dataset, *, layer: str | None, values: str, path: Any = None
+        self,
+        dataset: Dataset,
+        *,
+        layer: str | None,
+        values: str,
+        path: Any = None,
+        streamed: bool = False,
     ) -> None:
         require_choice("values", values, CHOICES)
         found = find_counts(dataset, layer, values)
-        self.cells: pd.Index = dataset.cells
+        self.names: pd.Index | StoredNames = dataset.cell_names if streamed else dataset.cells
+        self.n_cells = len(self.names)
         var = found.slot.var
         self.features: Features = features_of(var if found.genes.all() else var[found.genes])
         self.location: str = found.slot.location
         self.values: str = found.reading.values
-        self._dataset, self._found, self._path = dataset, found, path
+        self.stored: RowReader = found.read
+        self.verify = Verifier(found.genes, found.reading)
+        self.element: Any = found.slot.element
+        self.path, self._dataset = path, dataset
+
+    @property
+    def cells(self) -> pd.Index:
+        """Cell names, in the input's order."""
+        with reading(self.path):
+            return self._dataset.cells
 
     def read(self, start: int, stop: int) -> sparse.csr_matrix:
         """Float32 counts of a range of cells. The block may be a view: never write to it."""
-        stop = min(stop, len(self.cells))
+        stop = min(stop, self.n_cells)
         if start >= stop:
             return sparse.csr_matrix((0, len(self.features)), dtype=np.float32)
-        with reading(self._path):
-            block = without_duplicates(self._found.read(start, stop))
+        with self.naming_refused_cells():
+            return self.verify(self.read_stored(start, stop), start)
+
+    def read_stored(self, start: int, stop: int) -> sparse.csr_matrix:
+        with reading(self.path):
+            return self.stored(start, stop)
+
+    def read_names(self, cells: slice) -> pd.Index:
+        with reading(self.path):
+            return self.names[cells]
+
+    @contextmanager
+    def naming_refused_cells(self) -> Iterator[None]:
+        """Explain a refusal by `verify`, wherever it ran."""
         try:
-            return self._found.reading.to_counts(block)
+            yield
         except NotCountsError as error:
+            name = self.read_names(slice(error.cell, error.cell + 1))[0]
             raise InputError(
                 f"{self._dataset.name}: {self.location} was read as values={self.values!r}, but "
-                f"cell {self.cells[start + error.cell]!r} holds {error}. Give raw counts for "
+                f"cell {name!r} holds {error}. Give raw counts for "
                 "every cell; if data sets were joined, join their counts."
             ) from None
 
     def blocks(self, size: int = 2048) -> Iterator[sparse.csr_matrix]:
         """All cells in order, `size` at a time."""
-        for start in range(0, len(self.cells), size):
+        for start in range(0, self.n_cells, size):
             yield self.read(start, start + size)
 
     def matrix(self) -> sparse.csr_matrix:
@@ -72,12 +120,14 @@ class Counts:
 
     def obs_column(self, name: str) -> pd.Series | None:
         """One annotation of the cells, or None if there is no such column."""
-        with reading(self._path):
+        with reading(self.path):
             return self._dataset.obs_column(name)
 
 
 @contextmanager
-def open_counts(data: Any, *, layer: str | None = None, values: str = "auto") -> Iterator[Counts]:
+def open_counts(
+    data: Any, *, layer: str | None = None, values: str = "auto", streamed: bool = False
+) -> Iterator[Counts]:
     """Find the RNA counts in an object or a file. Files stay open, read-only, in the context.
 
     Parameters
@@ -88,13 +138,16 @@ def open_counts(data: Any, *, layer: str | None = None, values: str = "auto") ->
         Where the counts are: a layer's name, "X" or "raw". By default the values decide.
     values
         "auto", or what the matrix holds: "counts", "normalized" or "log1p".
+    streamed
+        Leave the cells' names in their file, where they can be had only within the context.
     """
     if isinstance(data, Counts):
         yield data
         return
     with ExitStack() as resources:
         with reading(data):
-            counts = counts_in(open_dataset(data, resources, layer=layer), data, layer, values)
+            dataset = open_dataset(data, resources, layer=layer)
+            counts = counts_in(dataset, data, layer, values, streamed=streamed)
         yield counts
 
 
@@ -105,10 +158,13 @@ def rna_modality(mdata: Any, layer: str | None) -> tuple[Any, str | None]:
     return mdata.mod[key], layer
 
 
-def counts_in(dataset: Dataset, data: Any, layer: str | None, values: str) -> Counts:
+def counts_in(
+    dataset: Dataset, data: Any, layer: str | None, values: str, *, streamed: bool = False
+) -> Counts:
     """The counts of a data set that was opened from `data`."""
     rna, layer = rna_of(dataset, layer)
-    counts = Counts(rna, layer=layer, values=values, path=data if is_path(data) else None)
+    path = data if is_path(data) else None
+    counts = Counts(rna, layer=layer, values=values, path=path, streamed=streamed)
     warn_about_protocols(rna.obs_levels)
     return counts
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ctpnet.errors import InputError
+from ctpnet.inputs.chunked import StoredVector
 from ctpnet.inputs.matrices import RowReader
 
 MAX_CELLS = 200_000_000
@@ -17,12 +19,33 @@ NAMES_AT_ONCE = 2**16
 
 @dataclass(frozen=True)
 class Slot:
-    """One cells x features matrix. `key` is what `layer=` calls it."""
+    """One cells x features matrix. `key` is what `layer=` calls it, and `element` is the group
+    or array that holds it in an h5ad file or a zarr store."""
 
     key: str
     location: str
     var: pd.DataFrame
     open: Callable[[], RowReader]
+    element: Any = None
+
+
+class StoredNames:
+    """Names that stay in their file until a slice is asked for: they take 100 bytes each."""
+
+    def __init__(self, array: Any) -> None:
+        self._vector = StoredVector(array)
+
+    def __len__(self) -> int:
+        return len(self._vector)
+
+    def __getitem__(self, span: slice) -> pd.Index:
+        # In runs, since decoding all at once takes three times the memory.
+        first, last, _ = span.indices(len(self))
+        names = np.empty(last - first, object)
+        for start in range(first, last, NAMES_AT_ONCE):
+            stop = min(start + NAMES_AT_ONCE, last)
+            names[start - first : stop - first] = _as_texts(self._vector[start:stop])
+        return pd.Index(names, dtype=object)
 
 
 @dataclass
@@ -30,7 +53,7 @@ class Dataset:
     """Cells, and the places that may hold their counts."""
 
     name: str
-    cells: pd.Index
+    cell_names: pd.Index | StoredNames
     slots: list[Slot]
     obs_column: Callable[[str], pd.Series | None] = lambda name: None
     obs_levels: Callable[[str], Iterable[Any]] = lambda name: ()
@@ -38,28 +61,27 @@ class Dataset:
     modalities: Mapping[str, Callable[[], "Dataset"]] = field(default_factory=dict)
     marked_by_ctpnet: bool = False
 
+    @cached_property
+    def cells(self) -> pd.Index:
+        return self.cell_names if isinstance(self.cell_names, pd.Index) else self.cell_names[:]
+
 
 def as_names(values: Any) -> pd.Index:
     """Names as text, whether they were stored as bytes, numbers or categories."""
     if isinstance(values, pd.Index) and values.inferred_type == "string" and not values.hasnans:
         return values
-    return pd.Index([_as_text(value) for value in np.asarray(values, dtype=object)], dtype=object)
+    return pd.Index(_as_texts(np.asarray(values, dtype=object)), dtype=object)
 
 
-def read_names(array: Any) -> pd.Index:
-    """Names from a file's array, in runs: decoding all at once takes three times the memory."""
-    names = np.empty(array.shape[0], object)
-    for start in range(0, len(names), NAMES_AT_ONCE):
-        run = slice(start, start + NAMES_AT_ONCE)
-        names[run] = [_as_text(value) for value in array[run].tolist()]
-    return pd.Index(names, dtype=object)
+def _as_texts(values: np.ndarray) -> list[str]:
+    return [value if type(value) is str else _as_text(value) for value in values.tolist()]
 
 
 def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "replace")
     if isinstance(value, str):
         return value
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
     return "" if pd.isna(value) is True else str(value)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ctpnet.errors import InputError, first_few
 from ctpnet.inputs.annotations import is_annotation
-from ctpnet.inputs.dataset import Dataset, Slot, as_names, read_names, require_shape, require_size
+from ctpnet.inputs.dataset import Dataset, Slot, StoredNames, as_names, require_shape, require_size
 from ctpnet.inputs.matrices import RowReader, csr_rows, dense_rows
 
 HUMAN_GENOME = r"(?i)hg\d|grch|human|sapiens"
@@ -50,7 +50,7 @@ def from_10x_h5(file: h5py.File, name: str, layer: str | None) -> Dataset:
         {column: as_names(group[path][:]) for column, path in columns.items() if path in group},
         index=as_names(group[symbols][:]),
     )
-    cells = read_names(group["barcodes"])
+    cells = StoredNames(group["barcodes"])
     require_shape(name, (len(group["indptr"]) - 1, n_features), len(cells), len(var))
     return Dataset(name, cells, [Slot(key, key, var, partial(csr_rows, group, n_features))])
 

@@ -8,10 +8,23 @@ import numpy as np
 from scipy import sparse
 
 from ctpnet.errors import InputError
+from ctpnet.inputs.chunked import StoredVector
 
 RowReader = Callable[[int, int], sparse.csr_matrix]
 
 DENSE_VALUES_AT_ONCE = 2**23
+
+
+class DaskRows:
+    """Rows of a Dask array, fetched a chunk at a time for those who need them in this process."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+        edges = np.cumsum([0, *matrix.chunks[0]])
+        self._read = banded(lambda band: matrix[edges[band] : edges[band + 1]].compute(), edges)
+
+    def __call__(self, start: int, stop: int) -> sparse.csr_matrix:
+        return self._read(start, stop)
 
 
 def row_reader(matrix: Any) -> RowReader:
@@ -21,8 +34,7 @@ def row_reader(matrix: Any) -> RowReader:
             return _csc_rows(matrix)
         return csr_rows(matrix.tocsr(), matrix.shape[1])
     if hasattr(matrix, "dask"):
-        edges = np.cumsum([0, *matrix.chunks[0]])
-        return banded(lambda band: matrix[edges[band] : edges[band + 1]].compute(), edges)
+        return DaskRows(matrix)
     chunks = getattr(matrix, "chunks", None)
     if chunks and chunks[0] * matrix.shape[1] > DENSE_VALUES_AT_ONCE:
         return _tall_chunk_rows(matrix, *chunks)
@@ -31,16 +43,20 @@ def row_reader(matrix: Any) -> RowReader:
 
 def csr_rows(parts: Any, n_columns: int) -> RowReader:
     """Rows of a CSR matrix, or of a file's group that holds its three arrays."""
-    data, indices, indptr = (
+    arrays = (
         getattr(parts, name) if sparse.issparse(parts) else parts[name]
         for name in ("data", "indices", "indptr")
     )
-    indptr = indptr[:]
+    data, indices, indptr = (
+        array if isinstance(array, np.ndarray) else StoredVector(array) for array in arrays
+    )
 
     def read(start: int, stop: int) -> sparse.csr_matrix:
-        first, last = int(indptr[start]), int(indptr[stop])
-        offsets = indptr[start : stop + 1] - indptr[start]
-        return wrap_csr(data[first:last], indices[first:last], offsets, n_columns)
+        offsets = indptr[start : stop + 1]
+        first, last = int(offsets[0]), int(offsets[-1])
+        if len(offsets) != stop - start + 1:
+            raise _damaged()
+        return wrap_csr(data[first:last], indices[first:last], offsets - offsets[0], n_columns)
 
     return read
 
@@ -59,11 +75,15 @@ def wrap_csr(
         or (np.diff(block.indptr) < 0).any()
         or (len(indices) and block.indices.view(np.uint32).max() >= n_columns)
     ):
-        raise InputError(
-            "The sparse matrix is damaged: its indices do not fit its shape. "
-            "Export or download the data again."
-        )
+        raise _damaged()
     return block
+
+
+def _damaged() -> InputError:
+    return InputError(
+        "The sparse matrix is damaged: its indices do not fit its shape. "
+        "Export or download the data again."
+    )
 
 
 def dense_rows(read: Callable[[int, int], Any], n_columns: int) -> RowReader:
@@ -107,13 +127,22 @@ def stack(blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
     return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
 
 
+def side_by_side(readers: list[RowReader]) -> RowReader:
+    if len(readers) == 1:
+        return readers[0]
+    return lambda start, stop: sparse.hstack([read(start, stop) for read in readers], format="csr")
+
+
 def keep_columns(read: RowReader, keep: np.ndarray) -> RowReader:
+    return lambda start, stop: kept_columns(read(start, stop), keep)
+
+
+def kept_columns(block: sparse.csr_matrix, keep: np.ndarray) -> sparse.csr_matrix:
     if keep.all():
-        return read
+        return block
     columns = np.flatnonzero(keep)
     adjacent = columns[-1] - columns[0] + 1 == len(columns)
-    chosen = slice(columns[0], columns[-1] + 1) if adjacent else columns
-    return lambda start, stop: read(start, stop)[:, chosen]
+    return block[:, slice(columns[0], columns[-1] + 1) if adjacent else columns]
 
 
 def without_duplicates(block: sparse.csr_matrix) -> sparse.csr_matrix:

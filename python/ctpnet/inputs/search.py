@@ -9,9 +9,18 @@ from scipy import sparse
 
 from ctpnet.errors import InputError, first_few, warn
 from ctpnet.inputs.annotations import feature_kinds, features_of, plain
+from ctpnet.inputs.chunked import dask_runs
 from ctpnet.inputs.dataset import Dataset, Slot
 from ctpnet.inputs.genes import share_of_known_genes
-from ctpnet.inputs.matrices import RowReader, keep_columns, stack, without_duplicates
+from ctpnet.inputs.matrices import (
+    DaskRows,
+    RowReader,
+    keep_columns,
+    kept_columns,
+    row_reader,
+    stack,
+    without_duplicates,
+)
 from ctpnet.inputs.values import NotCountsError, Reading, decide
 
 SAMPLE_RUNS = 8
@@ -27,7 +36,7 @@ LAST_RESORT = ("spliced", "mature")
 class Found:
     slot: Slot
     genes: np.ndarray
-    read: RowReader
+    read: RowReader  # of all the slot's features
     reading: Reading
     empty: bool
 
@@ -90,7 +99,8 @@ def _known_genes(dataset: Dataset) -> float:
 
 
 def find_counts(dataset: Dataset, layer: str | None, values: str) -> Found:
-    if len(dataset.cells) == 0:
+    n_cells = len(dataset.cell_names)
+    if n_cells == 0:
         raise InputError(f"{dataset.name} holds no cells. Check the step that filtered them.")
     candidates = [(slot, feature_kinds(slot.var)[0]) for slot in _slots(dataset, layer)]
     candidates = [(slot, genes) for slot, genes in candidates if genes.any()]
@@ -105,8 +115,8 @@ def find_counts(dataset: Dataset, layer: str | None, values: str) -> Found:
         at_best = (True, slot.key not in LAST_RESORT, genes.sum(), True, False)
         if best is not None and best.merit >= at_best:
             break
-        read = keep_columns(slot.open(), genes)
-        sample = _sample(read, len(dataset.cells))
+        read = slot.open()
+        sample = _sample(read, genes, n_cells)
         try:
             reading = decide(sample, values)
         except NotCountsError as refusal:
@@ -121,7 +131,7 @@ def find_counts(dataset: Dataset, layer: str | None, values: str) -> Found:
             remedy += " If these are corrected counts, say values='counts'."
         raise InputError(f"{dataset.name} has no usable counts: {'; '.join(refusals)}. {remedy}")
     if best.reading.doubtful:
-        _warn_if_logged(best, len(dataset.cells))
+        _warn_if_logged(best, n_cells)
     return best
 
 
@@ -143,13 +153,18 @@ def _slots(dataset: Dataset, layer: str | None) -> list[Slot]:
     raise InputError(f"{dataset.name} has no layer {layer!r}. Choose from {keys}.")
 
 
-def _sample(read: RowReader, n_cells: int) -> sparse.csr_matrix:
+def _sample(read_all: RowReader, genes: np.ndarray, n_cells: int) -> sparse.csr_matrix:
     """Runs of cells from first to last. Among empty droplets, the first real cells."""
-    size = SAMPLE_RUNS * RUN_CELLS
+    read, size = keep_columns(read_all, genes), SAMPLE_RUNS * RUN_CELLS
     if n_cells <= size:
         return without_duplicates(read(0, n_cells))
     starts = np.linspace(0, n_cells - RUN_CELLS, SAMPLE_RUNS).astype(int).tolist()
-    sample = stack([read(start, start + RUN_CELLS) for start in starts])
+    if isinstance(read_all, DaskRows):
+        fetched = dask_runs(read_all.matrix, starts, RUN_CELLS)
+        runs = [row_reader(run)(0, RUN_CELLS) for run in fetched]
+    else:  # Copies, since a view would keep a whole chunk alive.
+        runs = [read_all(start, start + RUN_CELLS).copy() for start in starts]
+    sample = kept_columns(stack(runs), genes)
     for start in range(0, n_cells, SCAN_CELLS):
         plainly_counts = (sample.data == 1).any() and (np.rint(sample.data) == sample.data).all()
         if plainly_counts or sample.getnnz(axis=1).max() > min(20, sample.shape[1] // 4):
@@ -161,7 +176,7 @@ def _sample(read: RowReader, n_cells: int) -> sparse.csr_matrix:
 
 def _warn_if_logged(found: Found, n_cells: int) -> None:
     with suppress(NotCountsError):
-        if decide(_sample(found.read, n_cells), "auto").values == "log1p":
+        if decide(_sample(found.read, found.genes, n_cells), "auto").values == "log1p":
             warn(
                 f"{found.slot.location} is used as counts, as asked, but holds log values. "
                 "Leave out values='counts' to have the counts recovered."

@@ -82,7 +82,7 @@ def _open_path(path: Path, resources: ExitStack, layer: str | None, antibodies: 
     if path.is_dir() and is_zarr(path):
         import zarr
 
-        return _open_annotated(zarr.open_group(path, mode="r"), path, resources)
+        return _open_annotated(zarr.open_group(path.resolve(), mode="r"), path, resources)
     if market.is_market(path):
         return market.from_market(path, resources, layer)
     if not path.exists():

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ctpnet.errors import InputError
 from ctpnet.inputs.annotations import is_annotation
-from ctpnet.inputs.dataset import Dataset, Slot, as_names, read_names, require_shape, require_size
+from ctpnet.inputs.dataset import Dataset, Slot, StoredNames, as_names, require_shape, require_size
 from ctpnet.inputs.matrices import RowReader, csr_rows, row_reader
 from ctpnet.inputs.regroup import regroup_csc
 
@@ -22,26 +22,26 @@ MAX_ANTIBODIES = 2000
 def from_store(root: Any, name: str, resources: ExitStack) -> Dataset:
     obs = root["obs"]
     require_size(name, _length(obs), _length(root["var"]) if "var" in root else 0)
-    cells = _index(obs)
+    names = _index(obs)
 
     def slot(key: str, location: str, matrix: Any, var: pd.DataFrame) -> Slot:
         def open_rows() -> RowReader:
-            require_shape(f"{location} of {name}", _shape(matrix), len(cells), len(var))
+            require_shape(f"{location} of {name}", _shape(matrix), len(names), len(var))
             _require_chunks(matrix)
             return stored_rows(matrix, resources)
 
-        return Slot(key, location, var, cache(open_rows))
+        return Slot(key, location, var, cache(open_rows), matrix)
 
     def obs_column(column: str) -> pd.Series | None:
         if column not in _columns(obs):
             return None
-        return pd.Series(_column(obs, column), index=cells, name=column)
+        return pd.Series(_column(obs, column), index=dataset.cells, name=column)
 
     def uns(key: str) -> Any:
         return _read(root["uns"][key]) if key in _keys(root, "uns") else None
 
     def obsm(key: str) -> pd.DataFrame:
-        return label_columns(_read(root["obsm"][key]), key, cells, uns)
+        return label_columns(_read(root["obsm"][key]), key, dataset.cells, uns)
 
     modalities = _keys(root, "mod")
     slots = []
@@ -54,9 +54,9 @@ def from_store(root: Any, name: str, resources: ExitStack) -> Dataset:
         slots += [
             slot(key, f"layers[{key!r}]", root["layers"][key], var) for key in _keys(root, "layers")
         ]
-    return Dataset(
+    dataset = Dataset(
         name,
-        cells,
+        names,
         slots,
         obs_column,
         partial(_levels, obs),
@@ -66,16 +66,20 @@ def from_store(root: Any, name: str, resources: ExitStack) -> Dataset:
         },
         marked_by_ctpnet="ctpnet" in _keys(root, "uns"),
     )
+    return dataset
 
 
 def stored_rows(matrix: Any, resources: ExitStack) -> RowReader:
     """Rows of a sparse matrix's group in a store, or of any array."""
     if hasattr(matrix, "shape"):
         return row_reader(matrix)
-    layout = matrix.attrs.get("encoding-type", matrix.attrs.get("h5sparse_format"))
-    if "csc" in str(layout):
+    if is_csc(matrix):
         return regroup_csc(matrix, _shape(matrix), resources)
     return csr_rows(matrix, _shape(matrix)[1])
+
+
+def is_csc(matrix: Any) -> bool:
+    return "csc" in str(matrix.attrs.get("encoding-type", matrix.attrs.get("h5sparse_format")))
 
 
 def label_columns(
@@ -99,15 +103,19 @@ def _require_chunks(matrix: Any) -> None:
     """zarr does not write a chunk of zeros, so it reads a lost one as zeros."""
     if not (hasattr(matrix, "store") and hasattr(matrix, "keys") and matrix["data"].size):
         return
-    data, indices, indptr = matrix["data"], matrix["indices"], matrix["indptr"][:]
-    # Only the last chunk of indices can well be all zeros: if no two entries share a row.
-    tail = (indices.nchunks - 1) * indices.chunks[0]
-    alone = np.diff(indptr[indptr >= tail], prepend=tail).max(initial=0) <= 1
-    unwritten = alone and not indices[tail:].any()
+    data, indices, indptr = matrix["data"], matrix["indices"], matrix["indptr"]
+
+    def last_chunk_is_unwritten() -> bool:
+        # Only the last chunk of indices can well be all zeros: if no two entries share a row.
+        tail, offsets = (indices.nchunks - 1) * indices.chunks[0], indptr[:]
+        alone = np.diff(offsets[offsets >= tail], prepend=tail).max(initial=0) <= 1
+        return bool(alone and not indices[tail:].any())
+
+    lost = indices.nchunks - indices.nchunks_initialized
     if (
         indptr[-1] == 0
         or data.nchunks_initialized < data.nchunks
-        or indices.nchunks_initialized < indices.nchunks - unwritten
+        or (lost > 0 and lost > last_chunk_is_unwritten())
     ):
         raise ValueError(f"chunks of {matrix.name} are missing")
 
@@ -141,11 +149,11 @@ def _length(frame: Any) -> int:
     return int(index.shape[0])
 
 
-def _index(frame: Any) -> pd.Index:
+def _index(frame: Any) -> pd.Index | StoredNames:
     index = _index_element(frame)
     if hasattr(index, "keys") and "values" not in index:
         return as_names(_read(index))
-    return read_names(index["values"] if hasattr(index, "keys") else index)
+    return StoredNames(index["values"] if hasattr(index, "keys") else index)
 
 
 def _columns(frame: Any) -> list[str]:
@@ -173,4 +181,4 @@ def _levels(frame: Any, column: str) -> Iterable[Any]:
 
 def _var(frame: Any) -> pd.DataFrame:
     wanted = [column for column in _columns(frame) if is_annotation(column)]
-    return pd.DataFrame({column: _column(frame, column) for column in wanted}, _index(frame))
+    return pd.DataFrame({column: _column(frame, column) for column in wanted}, _index(frame)[:])

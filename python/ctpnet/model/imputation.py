@@ -1,6 +1,7 @@
 """A model's run over all the cells of one input, a block at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import pandas as pd
 import ctpnet
 from ctpnet.errors import warn
 from ctpnet.inputs.counts import Counts
+from ctpnet.inputs.matrices import DaskRows
 from ctpnet.model.denoised import denoised_input
 from ctpnet.model.gene_view import GeneView
-from ctpnet.model.predictor import FLAGS, Prediction, Predictor
+from ctpnet.model.job import Job, predict_chunks, spans
+from ctpnet.model.predictor import FLAGS, Prediction
 from ctpnet.outputs.writers import Rows
-from ctpnet.runtime import choose_device, full_precision, map_in_threads, progress
+from ctpnet.runtime import full_precision, map_in_threads, progress
 
 if TYPE_CHECKING:
     from ctpnet.model.model import Model
@@ -44,15 +47,10 @@ class Imputation:
         self.model, self.counts, self.scale = model, counts, scale
         self.proteins = model.choose_proteins(proteins)
         self.view = GeneView(model, counts, absent_genes)
-        self.predictor = Predictor(
-            model,
-            self.view,
-            self.proteins,
-            scale=scale,
-            intervals=intervals,
-            device=choose_device(device),
+        self.job = Job(
+            model, self.view, counts.verify, self.proteins, scale, intervals, device, block_cells
         )
-        self._device, self._block_cells = device, block_cells
+        self.predictor = self.job.predictor
         self._bounds = ("lower", "upper") if intervals else ()
         self._flag_counts = np.zeros(len(FLAGS), np.int64)
         self.view.warn_if_weak()
@@ -60,18 +58,11 @@ class Imputation:
     def blocks(self) -> Iterator[Rows]:
         """The results in order, in bounded memory."""
         for cells, found in self._predictions():
-            yield _as_rows(
-                self.counts.cells[cells],
-                found.values,
-                found.bounds,
-                found.embedding,
-                found.familiarity,
-                found.flags,
-            )
+            yield block_rows(self.counts.read_names(cells), found)
 
     def collect(self) -> Rows:
         """The results for all cells."""
-        n_cells = len(self.counts.cells)
+        n_cells = self.counts.n_cells
         values = np.empty((n_cells, len(self.proteins)), np.float32)
         bounds = {name: np.empty_like(values) for name in self._bounds}
         embedding = np.empty((n_cells, self.model.network.n_embedding), np.float32)
@@ -106,28 +97,43 @@ class Imputation:
         table = self.model.protein_table().loc[self.proteins, ["grade", "specific_r", "threshold"]]
         return table.assign(threshold=self.predictor.rescale(table["threshold"].to_numpy()))
 
+    @contextmanager
+    def tally(self) -> Iterator[Callable[[np.ndarray], None]]:
+        """One pass over the cells. The function takes their flags as they are done."""
+
+        def add(flags: np.ndarray) -> None:
+            self._flag_counts += np.bincount(flags, minlength=len(FLAGS))
+            bar.update(len(flags))
+
+        self._flag_counts[:] = 0
+        bar = progress(self.counts.n_cells, "Imputing", "cells")
+        with full_precision(), self.counts.naming_refused_cells(), bar:
+            yield add
+        self._warn_about_flags()
+
     def _predictions(self) -> Iterator[tuple[slice, Prediction]]:
-        n_cells, size = len(self.counts.cells), self._block_cells
-        ranges = [slice(start, min(start + size, n_cells)) for start in range(0, n_cells, size)]
+        stored = self.counts.stored
         denoised = None
         if self.model.denoiser is not None:  # A denoiser learns from all cells at once.
             denoised = denoised_input(
-                self.model, self.view, self.counts.matrix(), device=self._device
+                self.model, self.view, self.counts.matrix(), device=self.job.device
             )
-        work = (
-            (
-                self.counts.read(cells.start, cells.stop),
-                None if denoised is None else denoised[cells],
+        if isinstance(stored, DaskRows) and denoised is None:
+            results = predict_chunks(self.job, stored.matrix)
+        else:
+            work = (
+                (
+                    cells,
+                    self.counts.read_stored(cells.start, cells.stop),
+                    None if denoised is None else denoised[cells],
+                )
+                for cells in spans(0, self.counts.n_cells, self.job.block_cells)
             )
-            for cells in ranges
-        )
-        self._flag_counts[:] = 0
-        with full_precision(), progress(n_cells, "Imputing", "cells") as bar:
-            for cells, found in zip(ranges, map_in_threads(self.predictor, work), strict=True):
-                self._flag_counts += np.bincount(found.flags, minlength=len(FLAGS))
-                bar.update(len(found.flags))
+            results = map_in_threads(self.job.predict, work)
+        with self.tally() as add:
+            for cells, found in results:
+                add(found.flags)
                 yield cells, found
-        self._warn_about_flags()
 
     def _warn_about_flags(self) -> None:
         flagged = [
@@ -136,7 +142,7 @@ class Imputation:
             if count and flag != "ok"
         ]
         if flagged:
-            warn(f"Of {len(self.counts.cells):,} cells, ctpnet_flag marks {'; '.join(flagged)}.")
+            warn(f"Of {self.counts.n_cells:,} cells, ctpnet_flag marks {'; '.join(flagged)}.")
 
 
 def describe_record(record: dict[str, Any]) -> str:
@@ -148,6 +154,12 @@ def describe_record(record: dict[str, Any]) -> str:
         f"Used the counts in {record['counts']}{recovered}, with {record['genes_found']:,} of the "
         f"model's {record['genes_in_model']:,} genes ({record['gene_coverage']:.0%} by weight); "
         f"absent genes count as {record['absent_genes']}."
+    )
+
+
+def block_rows(cells: pd.Index, found: Prediction) -> Rows:
+    return _as_rows(
+        cells, found.values, found.bounds, found.embedding, found.familiarity, found.flags
     )
 
 
