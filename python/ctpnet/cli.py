@@ -1,6 +1,7 @@
 """The `ctpnet` command: its options, and how it ends. The work is in `commands`."""
 
 import argparse
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from ctpnet import commands  # Imports torch, which --help must not wait for.
 
+        gc.freeze()  # Searching torch's objects for garbage would take a third of a small run.
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             getattr(commands, options.pop("command").replace("-", "_"))(**options)
@@ -28,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         sys.stdout = None
+    finally:
+        gc.unfreeze()
     return 0
 
 
