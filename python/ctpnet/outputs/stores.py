@@ -178,11 +178,20 @@ def _end(root: Any, columns: list[str], categories: Categories, uns: dict[str, A
         _mark(column, "categorical", "0.2.0")
         column.attrs["ordered"] = False
     root["obs"].attrs.update({"_index": "_index", "column-order": columns})
-    write_elem(root, "uns", uns)
-    if not isinstance(root, h5py.Group):
-        import zarr
+    if isinstance(root, h5py.Group):
+        write_elem(root, "uns", uns)
+        return
+    import zarr
 
-        zarr.consolidate_metadata(root.store)
+    # anndata rewrites several files for each of the record's scalars, which is quicker in memory.
+    staged: dict[str, Any] = {}
+    write_elem(_open_zarr(staged, "w"), "uns", uns)
+    for key, content in staged.items():
+        if key.startswith("uns/"):
+            file = root.store.root / key
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content.to_bytes())
+    zarr.consolidate_metadata(root.store)
 
 
 @contextmanager
@@ -195,11 +204,11 @@ def _create_store(path: Path) -> Iterator[Any]:
         yield _open_zarr(path, "w")
 
 
-def _open_zarr(path: Path, mode: Any) -> Any:
+def _open_zarr(store: Path | dict[str, Any], mode: Any) -> Any:
     import zarr
 
     # Format 2 is the one that every anndata reads.
-    return zarr.open_group(path, mode=mode, zarr_format=2)
+    return zarr.open_group(store, mode=mode, zarr_format=2)
 
 
 def _mark(element: Any, kind: str, version: str) -> None:
