@@ -15,6 +15,7 @@
 #' `ctpnet_setup_error`. Any other failure in Python raises `ctpnet_python_error`, whose field
 #' `traceback` is worth adding to a bug report.
 #'
+#' @importClassesFrom Matrix dgCMatrix
 #' @name cTPnet-package
 #' @keywords internal
 NULL

@@ -1,7 +1,7 @@
 # The same list as in pyproject.toml. "ctpnet" on PyPI is another project, and must never be here.
 python_requirements <- c(
   "anndata>=0.12", "h5py>=3.8", "numpy>=1.26", "pandas>=2.1", "safetensors>=0.4", "scipy>=1.12",
-  "torch>=2.4", "tqdm>=4.66", "zarr>=3.1"
+  "torch>=2.6", "tqdm>=4.66", "zarr>=3.1"
 )
 denoiser_requirements <- c(saverx = "rpy2>=3.6", scvi = "scvi-tools>=1.3")
 oldest_python <- "3.11"

@@ -36,8 +36,12 @@ test_that("Seurat's own functions work on the result", {
   shown <- Seurat::FeaturePlot(object, "ctpnet_CD4")[[1]]$data
   expect_equal(shown[colnames(object), "ctpnet_CD4"], unname(expected()["CD4", ]), tolerance = 1e-4)
   # Seurat warns that the RNA has no layer "data", and reads counts from every assay.
-  shown <- suppressWarnings(Seurat::VlnPlot(merged, "ctpnet_HLA-DR", group.by = "type"))[[1]]$data
-  expect_lt(max(abs(shown[colnames(object), 1] - expected()["HLA-DR", ])), 1e-3)
+  # With split layers in the default assay, it can plot no joined assay at all.
+  SeuratObject::DefaultAssay(merged) <- "cTPnet"
+  for (one in list(object, merged)) {
+    shown <- suppressWarnings(Seurat::VlnPlot(one, "ctpnet_HLA-DR", group.by = "type"))[[1]]$data
+    expect_lt(max(abs(shown[colnames(object), 1] - expected()["HLA-DR", ])), 1e-3)
+  }
   expect_s3_class(Seurat::DimPlot(object, group.by = "ctpnet_flag"), "ggplot")
 })
 
