@@ -109,18 +109,18 @@ def print_tables(runs: list[Run], table: pd.DataFrame) -> None:
             print(
                 f"{title}; in brackets, the proteins predicted if not all (the rest count as 0):\n"
             )
-            print(_markdown(_scores(rows, score)))
+            print(markdown(_scores(rows, score)))
         if len(against := pairs[pairs["scenario"] == scenario]):
             print("ctpnet / the peer, on the proteins that both predict (their number):\n")
-            print(_markdown(_pairs(_labelled(against, "peer", scenario))))
+            print(markdown(_pairs(_labelled(against, "peer", scenario))))
         if scenario == "study" and len(against):
             print("Each peer with the reference that brings it closest to ctpnet:\n")
             closest = against.sort_values("margin").groupby(["peer", "set"]).head(1)
             shown = ["peer", "set", "reference", "proteins", "pearson", "peer_pearson", "margin"]
-            print(_markdown(closest.sort_values(["peer", "set"])[shown].round(3).set_index("peer")))
+            print(markdown(closest.sort_values(["peer", "set"])[shown].round(3).set_index("peer")))
         if scenario == "holdout":
             print("Seconds of training + predicting (CPU seconds of training), and peak memory:\n")
-            print(_markdown(_costs(rows)))
+            print(markdown(_costs(rows)))
         for run in runs:
             if run.scenario == scenario and (run.error or "lowered" in run.notes):
                 print(f"- {run.method}, {run.reference} to {run.set}: {run.error or run.notes}")
@@ -170,7 +170,7 @@ def _costs(rows: pd.DataFrame) -> pd.DataFrame:
     return _grid(rows, texts)
 
 
-def _markdown(frame: pd.DataFrame) -> str:
+def markdown(frame: pd.DataFrame) -> str:
     frame = frame.reset_index().astype(object).fillna("-")
     lines = [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)

@@ -9,6 +9,19 @@ import pandas as pd
 import ctpnet
 from ctpnet.model.storage import BUNDLED
 
+TISSUES = {
+    "abseq": "bone marrow",
+    "cite_bmmc": "bone marrow",
+    "cite_cbmc": "cord blood",
+    "covid_t": "blood in COVID-19",
+    "eccite_ctcl": "blood in T-cell lymphoma",
+    "liu_covid": "blood in COVID-19",
+    "misc_b": "blood in MIS-C",
+    "mpal": "acute leukaemia",
+    "neurips_bmmc_a": "bone marrow",
+    "neurips_bmmc_b": "bone marrow",
+}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -28,6 +41,8 @@ def main() -> None:
         seed=0,
         device="cpu",
     )
+    for entry in model.card["sets"]:
+        entry["tissue"] = TISSUES.get(entry["name"], "peripheral blood")
     model.save(options.output)
     print(model)
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ctpnet import pl
     from ctpnet.api import denoise, impute, load, to_anndata, train
     from ctpnet.evaluation.benchmark import benchmark
-    from ctpnet.evaluation.evaluate import evaluate
+    from ctpnet.evaluation.evaluate import compare, evaluate
     from ctpnet.explain.enrichment import enrichment
     from ctpnet.explain.importance import importance
     from ctpnet.model.model import Model
@@ -21,6 +21,7 @@ __all__ = [
     "InputError",
     "Model",
     "benchmark",
+    "compare",
     "convert_original",
     "denoise",
     "enrichment",
@@ -37,6 +38,7 @@ __all__ = [
 _HOMES = {
     "Model": "model.model",
     "benchmark": "evaluation.benchmark",
+    "compare": "evaluation.evaluate",
     "convert_original": "model.original",
     "enrichment": "explain.enrichment",
     "evaluate": "evaluation.evaluate",

@@ -212,7 +212,7 @@ def _add_antibodies(parser: argparse.ArgumentParser) -> None:
         "--protein",
         action="append",
         metavar="SOURCE",
-        help="the antibody counts: a second file, an obsm key or a modality; once, or for each input",
+        help="the antibody counts: a second file, obsm key or modality; once, or for each input",
     )
     parser.add_argument(
         "--antibody",

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ctpnet.errors import InputError, first_few, warn
-from ctpnet.evaluation.own_rna import OwnGenes
 from ctpnet.inputs.antibodies import protein_counts, resolve_antibodies
 from ctpnet.inputs.counts import Counts
 from ctpnet.inputs.genes import identify_genes
 from ctpnet.inputs.matrices import stack
+from ctpnet.inputs.own_rna import OwnGenes
 from ctpnet.inputs.paired import Paired, open_paired
 from ctpnet.inputs.transcriptome import housekeeping_places, is_whole_transcriptome
 from ctpnet.model.imputation import Imputation

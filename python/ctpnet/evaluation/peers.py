@@ -12,11 +12,11 @@ from scipy.cluster.vq import vq
 from ctpnet.denoising.methods import denoise_matrix
 from ctpnet.errors import InputError, first_few
 from ctpnet.evaluation.cohorts import Cohort
-from ctpnet.evaluation.own_rna import OwnGenes
 from ctpnet.evaluation.task import Outcome, Task, filled, gene_names, transfer_of
 from ctpnet.evaluation.usage import Usage, measure
 from ctpnet.external.r import impute_with_r_function, is_r_function
 from ctpnet.external.seurat import anchor_transfer
+from ctpnet.inputs.own_rna import OwnGenes
 from ctpnet.model.denoised import LEAST_GENE_COUNTS
 from ctpnet.stats.clr import clr
 from ctpnet.stats.components import cluster_cells, log_normalize, principal_components, row_sums

@@ -93,7 +93,7 @@ def resolve_antibodies(
 
 
 def protein_counts(antibodies: pd.DataFrame, panel: pd.DataFrame) -> pd.DataFrame:
-    """Counts by protein: clones are added up, and what `resolve_antibodies` set aside is dropped."""
+    """Counts by protein: clones added up, without what `resolve_antibodies` set aside."""
     kept = (panel["kind"] == "protein").to_numpy()
     by_protein = antibodies.loc[:, kept].T.groupby(panel["protein"].to_numpy()[kept], sort=False)
     return by_protein.sum(min_count=1).T

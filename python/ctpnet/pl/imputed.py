@@ -8,12 +8,12 @@ import pandas as pd
 from anndata import AnnData
 
 from ctpnet.errors import InputError, first_few
-from ctpnet.inputs.antibodies import own_genes, protein_name
+from ctpnet.inputs.antibodies import protein_name
 from ctpnet.inputs.counts import open_counts
-from ctpnet.inputs.genes import Gene, GeneMatcher
+from ctpnet.inputs.genes import identify_genes
+from ctpnet.inputs.own_rna import OwnGenes
 from ctpnet.inputs.species import detect_species
 from ctpnet.pl.canvas import plain
-from ctpnet.stats.components import row_sums
 
 Names = str | Iterable[str]
 
@@ -91,19 +91,7 @@ def own_rna(
     """For each protein, its genes that the input has, and log1p of their counts per 10,000."""
     with open_counts(data, layer=layer, values=values) as counts:
         species = "mouse" if detect_species(counts.features) == "mouse" else "human"
-        encoding = [own_genes(protein, species) for protein in proteins]
-        genes = sorted({gene for own in encoding for gene in own})
-        matched = GeneMatcher([Gene(gene) for gene in genes], species).match(counts.features)
-        columns = np.flatnonzero(matched >= 0)
-        found = [genes[index] for index in matched[columns]]
-        belongs = np.array([[gene in own for own in encoding] for gene in found], np.float32)
-        belongs = belongs.reshape(len(found), len(proteins))
-        shares = [
-            block[:, columns] @ belongs / np.maximum(row_sums(block), 1)[:, None]
-            for block in counts.blocks()
-        ]
-    expression = np.log1p(1e4 * np.concatenate(shares))
-    return [
-        ([gene for gene in own if gene in found], expression[:, place])
-        for place, own in enumerate(encoding)
-    ]
+        symbols = [gene.symbol if gene else "" for gene in identify_genes(counts.features, species)]
+        own = OwnGenes(proteins, symbols, species)
+        expression = np.concatenate([own.expression(block) for block in counts.blocks()])
+    return list(zip(own.names, np.nan_to_num(expression).T, strict=True))

@@ -5,8 +5,8 @@ from scipy import sparse
 
 from ctpnet.stats.components import keep_entries, with_values
 
-HIDDEN_SHARE = 0.3
-BORROWED_LIST_SHARE = 0.3
+HIDDEN_SHARE = 0.5
+BORROWED_LIST_SHARE = 0.5
 FEWEST_BORROWED_GENES = 150
 LEAST_DEPTH = 0.15
 

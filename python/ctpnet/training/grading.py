@@ -14,7 +14,7 @@ from ctpnet.training.holdout import Trial
 # On few cells, chance alone reaches an r of 0.3. Demand this many standard errors too.
 STANDARD_ERRORS = 3.0
 HISTOGRAM_BINS, SMOOTHING_BINS = 100, 2.5
-DEEPEST_SHARE_OF_PEAK = 0.5
+DEEPEST_SHARE_OF_PEAK = 0.6
 LEAST_SHARE_OF_CELLS = 0.005
 LEAST_SEPARATION = 0.5
 
@@ -61,18 +61,19 @@ def card_entry(protein: str, scores: pd.DataFrame, anything_graded: bool) -> dic
 
 
 def positivity_threshold(values: np.ndarray) -> float | None:
-    """The deepest valley between two clear levels of a protein's imputed values, if it has them."""
+    """The valley that best parts two clear levels of a protein's imputed values, if it has them."""
     values = values[np.isfinite(values)]
     heights, edges = np.histogram(values, HISTOGRAM_BINS)
     density = gaussian_filter1d(heights.astype(float), SMOOTHING_BINS)
-    best_depth, best = DEEPEST_SHARE_OF_PEAK, None
+    variance_between = {}
     for valley in find_peaks(-density)[0]:
-        threshold = (edges[valley] + edges[valley + 1]) / 2
+        threshold = float(edges[valley] + edges[valley + 1]) / 2
         above = values > threshold
-        if min(above.mean(), 1 - above.mean()) < max(LEAST_SHARE_OF_CELLS, 10 / len(values)):
+        share = min(above.mean(), 1 - above.mean())
+        if share < max(LEAST_SHARE_OF_CELLS, 10 / len(values)):
             continue
-        depth = density[valley] / min(density[:valley].max(), density[valley:].max())
-        separation = np.median(values[above]) - np.median(values[~above])
-        if depth < best_depth and separation >= LEAST_SEPARATION:
-            best_depth, best = depth, round(float(threshold), 4)
-    return best
+        lower_peak = min(density[:valley].max(), density[valley:].max())
+        separation = values[above].mean() - values[~above].mean()
+        if density[valley] < DEEPEST_SHARE_OF_PEAK * lower_peak and separation >= LEAST_SEPARATION:
+            variance_between[round(threshold, 4)] = share * (1 - share) * separation**2
+    return max(variance_between, key=variance_between.__getitem__, default=None)

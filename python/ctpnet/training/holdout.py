@@ -91,10 +91,15 @@ def try_model(model: Model, one: TrainingSet, device: str = "auto") -> Trial | N
 
 
 def predict_cells(
-    model: Model, one: TrainingSet, counts: sparse.csr_matrix, device: str = "auto"
+    model: Model,
+    one: TrainingSet,
+    counts: sparse.csr_matrix,
+    device: str = "auto",
+    *,
+    strict: bool = True,
 ) -> Prediction:
     """Every protein on the `clr` scale, for counts that have the set's columns."""
-    view = one.view(model)
+    view = one.view(model, strict=strict)
     predictor = Predictor(
         model, view, model.proteins, scale="clr", intervals=False, device=choose_device(device)
     )

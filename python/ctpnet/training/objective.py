@@ -7,11 +7,11 @@ from torch import Tensor, nn
 from ctpnet.stats.clr import centre
 from ctpnet.training.pool import Pool
 
-AGREEMENT_WEIGHT = 1.0
+AGREEMENT_WEIGHT = 1.5
 CORRELATION_WEIGHT = 2.0
 SMALL_PANEL = 20
 SPREAD_FLOOR = 0.05
-SPREAD_POWER = 1.0
+SPREAD_POWER = 0.5
 
 
 class Objective(nn.Module):

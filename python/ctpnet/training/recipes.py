@@ -44,7 +44,8 @@ class Recipe:
         return self.name == "paper"
 
     def steps_for(self, n_cells: int) -> int:
-        return self.steps or min(max(n_cells // 3, 400), 3000)
+        """From 300 to 2,400: on few cells, longer training only learns their noise."""
+        return self.steps or int(min(max(n_cells**0.5 / 5, 6), 48)) * 50
 
 
 DEFAULT = Recipe(

@@ -22,7 +22,7 @@ from ctpnet.training.recipes import Recipe
 from ctpnet.training.sets import TrainingSet
 
 FEWEST_GENES = 5
-FIRST_LAYER_SPREAD = 0.15
+FIRST_LAYER_SPREAD = 0.06
 HEAD_SHRINKAGE = 0.3
 FIRST_OWN_GAIN = 0.05
 RIDGE_PENALTY = 200.0

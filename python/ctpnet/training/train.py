@@ -1,14 +1,13 @@
 """From training sets to a graded, calibrated model."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ctpnet.errors import InputError
+from ctpnet.model.intervals import Intervals
 from ctpnet.model.model import Model
 from ctpnet.training.calibration import calibrate_intervals, strangeness_threshold
 from ctpnet.training.fit import fit
@@ -16,6 +15,8 @@ from ctpnet.training.grading import card_entry, held_out_scores, positivity_thre
 from ctpnet.training.holdout import Trial, plan_folds, predict_cells, try_model
 from ctpnet.training.recipes import Recipe
 from ctpnet.training.sets import TrainingSet
+
+FEWEST_FOR_THRESHOLDS = 2000
 
 
 def train_model(
@@ -58,36 +59,33 @@ def write_card(
         if name in taught:
             studies = {entry["study"] for entry in model.card["sets"] if name in entry["proteins"]}
             entries[name]["training_studies"] = len(studies)
-            if values is not None and entries[name]["grade"] != "poor":
+            if entries[name]["grade"] != "poor":
                 entries[name]["threshold"] = positivity_threshold(values[:, index])
     started_from = init and init.card.get("name", "unnamed")
     model.card = facts | {"started_from": started_from} | model.card | {"proteins": entries}
 
     model.intervals = calibrate_intervals(trials, model.proteins, sets) if trials else None
     if init is not None and init.intervals is not None:
-        model.intervals = _with_old_widths(model, init, taught)
+        model.intervals = _with_old_widths(model, init.intervals, taught)
     if trials and model.familiarity is not None:
         threshold = max(model.familiarity.threshold, strangeness_threshold(trials))
         model.familiarity = replace(model.familiarity, threshold=threshold)
 
 
-def _imputed_training_cells(model: Model, sets: Sequence[TrainingSet]) -> np.ndarray | None:
-    if model.denoiser is not None:
-        return None  # A second denoising would cost more than thresholds are worth.
-    parts = [np.empty((0, len(model.proteins)))]
-    for one in sets:
-        with suppress(InputError):  # A set may have too few of the genes to be imputed.
-            parts.append(predict_cells(model, one, one.sample().matrix()).values)
-    return np.concatenate(parts)
+def _imputed_training_cells(model: Model, sets: Sequence[TrainingSet]) -> np.ndarray:
+    """Values of the cells with most counts, whose levels are least blurred by doubt."""
+    found = [predict_cells(model, one, one.sample().matrix(), strict=False) for one in sets]
+    values = np.concatenate([prediction.values for prediction in found])
+    depth = np.concatenate([prediction.depth for prediction in found])
+    return values[np.argsort(-depth)[: max(len(depth) // 3, FEWEST_FOR_THRESHOLDS)]]
 
 
-def _with_old_widths(model: Model, init: Model, taught: set[str]) -> Any:
+def _with_old_widths(model: Model, before: Intervals, taught: set[str]) -> Intervals:
     """Proteins that fine-tuning did not teach keep their intervals."""
-    assert init.intervals is not None
-    old = pd.Series(init.intervals.half_widths, init.proteins).reindex(model.proteins)
-    widths = old.fillna(old.max()).to_numpy(np.float32)
+    n_new = len(model.proteins) - len(before.half_widths)
+    widths = np.pad(before.half_widths, (0, n_new), mode="maximum")
     if model.intervals is not None:
         widths = np.where(
             np.isin(model.proteins, list(taught)), model.intervals.half_widths, widths
         )
-    return replace(init.intervals, half_widths=widths)
+    return replace(before, half_widths=widths)

@@ -1,4 +1,4 @@
-"""The baseline that imputation has to beat: each protein's own genes."""
+"""The RNA of each protein's own genes: the baseline that imputation has to beat."""
 
 from collections.abc import Sequence
 
