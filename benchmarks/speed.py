@@ -35,12 +35,12 @@ INTERFACES = ("Python", "shell", "R")
 # A label, the function and its options, and each size with the interfaces that are timed by
 # default. --full times all three at every size.
 FEATURES: list[tuple[str, str, dict[str, Any], dict[int, tuple[str, ...]]]] = [
-    ("impute", "impute", {}, {SMALL: INTERFACES, MEDIUM: INTERFACES, LARGE: INTERFACES}),
+    ("impute", "impute", {}, {SMALL: INTERFACES, MEDIUM: INTERFACES, LARGE: ("Python", "shell")}),
     (
         "intervals",
         "impute",
         {"intervals": True},
-        {SMALL: (), MEDIUM: INTERFACES, LARGE: ("Python",)},
+        {SMALL: (), MEDIUM: INTERFACES, LARGE: ()},
     ),
     (
         "train",
@@ -126,20 +126,25 @@ def readers(runner: Runner) -> Iterator[Row]:
 
 
 def memory(runner: Runner) -> Iterator[Row]:
-    for name, change in (("hao_all_genes", "thinned"), ("mpal", "mixed")):
-        for levelled in (True, False):
-            query = runner.cells(10_000 if runner.full else 3000)
-            rates = runner.python("against_peers", name, levelled, runner.cells(MEDIUM), query)
-            yield {
-                "Set": f"`{name}`" + (f", {change}" if levelled else ""),
-                "Genes a cell": f"{rates['genes']:,.0f}",
-                "`impute`, cells/s": f"{rates['impute']:,.0f}",
-                "ns a non-zero": f"{1e9 / rates['impute'] / rates['genes']:.1f}",
-                "Dense layer, cells/s": f"{rates['dense']:,.0f}",
-                "Times the layer (aim: 8)": f"{rates['impute'] / rates['dense']:.1f}",
-                "Seurat, cells/s": f"{rates['seurat']:,.0f}",
-                "Times Seurat (aim: 100)": f"{rates['impute'] / rates['seurat']:,.0f}",
-            }
+    sets = {
+        "`hao_all_genes`, thinned": ("hao_all_genes", True),
+        "`mpal`, mixed": ("mpal", True),
+        "`hao_all_genes`": ("hao_all_genes", False),
+        "`mpal`": ("mpal", False),
+    }
+    sizes = runner.cells(MEDIUM), runner.cells(10_000 if runner.full else 3000)
+    measured = runner.python("against_peers", list(sets.values()), *sizes)["sets"]
+    for label, rates in zip(sets, measured, strict=True):
+        yield {
+            "Set": label,
+            "Genes a cell": f"{rates['genes']:,.0f}",
+            "`impute`, cells/s": f"{rates['impute']:,.0f}",
+            "ns a non-zero": f"{1e9 / rates['impute'] / rates['genes']:.1f}",
+            "Dense layer, cells/s": f"{rates['dense']:,.0f}",
+            "Times the layer (aim: 8)": f"{rates['impute'] / rates['dense']:.1f}",
+            "Seurat, cells/s": f"{rates['seurat']:,.0f}",
+            "Times Seurat (aim: 100)": f"{rates['impute'] / rates['seurat']:,.0f}",
+        }
 
 
 def r_against_python(runner: Runner) -> Iterator[Row]:
@@ -203,9 +208,9 @@ def start_up(runner: Runner) -> Iterator[Row]:
 
 
 def dask(runner: Runner) -> Iterator[Row]:
-    n_cells, output = runner.cells(100_000), runner.output("out.zarr")
+    n_cells, output = max(runner.cells(100_000), MEDIUM), runner.output("out.zarr")
     source, warm_up = runner.inputs(f"{n_cells}.zarr", f"{SMALL}.zarr")
-    rate = n_cells / runner.python("on_cluster", source, warm_up, output)["seconds"]
+    rate = (n_cells - SMALL) / runner.python("on_cluster", source, warm_up, output)["seconds"]
     read, written = (
         sum(file.stat().st_size for file in store.rglob("*")) * ATLAS_CELLS / n_cells / 1e9
         for store in (source, output)

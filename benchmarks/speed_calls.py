@@ -24,7 +24,7 @@ DENSE_CELLS = 2048
 WARM_UP_CELLS = 100
 REPEATS = 3
 
-Figures = dict[str, float]
+Figures = dict[str, Any]
 
 
 def seconds(call: Callable[[], Any], repeats: int = 1) -> float:
@@ -80,7 +80,7 @@ def command(*arguments: str) -> Figures:
 
 
 def on_cluster(source: str, warm_up: str, output: str) -> Figures:
-    """One worker with one thread, which has loaded its libraries."""
+    """What `source` takes longer than `warm_up` on one thread, so that fixed costs drop out."""
     from distributed import LocalCluster
 
     with LocalCluster(
@@ -92,32 +92,33 @@ def on_cluster(source: str, warm_up: str, output: str) -> Figures:
     ) as cluster:
         options = ("-o", output, "--scheduler", cluster.scheduler_address)
         command("impute", warm_up, *options)
-        return command("impute", source, *options)
+        few, many = (command("impute", path, *options)["seconds"] for path in (warm_up, source))
+    return {"seconds": many - few}
 
 
-def against_peers(name: str, levelled: bool, n_cells: int, seurat_cells: int) -> Figures:
-    """Cells a second for `impute`, the paper's first layer, and Seurat if it is given cells."""
+def against_peers(sets: list[tuple[str, bool]], n_cells: int, query_cells: int) -> Figures:
+    """Cells a second for `impute`, the paper's first layer and Seurat, on each set."""
     import torch
 
+    from ctpnet.external.r import require_package
     from ctpnet.external.seurat import anchor_transfer
 
-    cells = real_cells(name, levelled=levelled)
-    adata = tiled(cells, n_cells)
-    dense, weights = torch.rand(DENSE_CELLS, PAPER_LAYER[0]), torch.rand(PAPER_LAYER)
-    figures = {
-        "genes": cells.X.nnz / cells.n_obs,
-        "impute": n_cells / seconds(partial(ctpnet.impute, adata, device="cpu"), REPEATS),
-        "dense": DENSE_CELLS / seconds(partial(torch.mm, dense, weights), REPEATS),
-    }
-    if seurat_cells:
-        from ctpnet.external.r import require_package
+    require_package("Seurat")
+    layer = partial(torch.mm, torch.rand(DENSE_CELLS, PAPER_LAYER[0]), torch.rand(PAPER_LAYER))
 
-        require_package("Seurat")
+    def rates(cells: anndata.AnnData) -> Figures:
+        impute = partial(ctpnet.impute, tiled(cells, n_cells), device="cpu")
         antibodies = np.log1p(cells.obsm["protein_counts"].to_numpy(np.float32))
-        query, genes = tiled(cells, seurat_cells).X, list(cells.var_names)
+        query, genes = tiled(cells, query_cells).X, list(cells.var_names)
         transfer = partial(anchor_transfer, cells.X, antibodies, query, genes)
-        figures["seurat"] = seurat_cells / seconds(transfer)
-    return figures
+        return {
+            "genes": cells.X.nnz / cells.n_obs,
+            "impute": n_cells / seconds(impute, REPEATS),
+            "dense": DENSE_CELLS / seconds(layer, REPEATS),
+            "seurat": query_cells / seconds(transfer),
+        }
+
+    return {"sets": [rates(real_cells(name, levelled=levelled)) for name, levelled in sets]}
 
 
 if __name__ == "__main__":

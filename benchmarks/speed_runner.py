@@ -17,7 +17,7 @@ HERE = Path(__file__).resolve().parent
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 TILE_CELLS = 1000
 
-Figures = dict[str, float]
+Figures = dict[str, Any]
 
 
 class MeasurementError(Exception):
