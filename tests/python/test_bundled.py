@@ -1,9 +1,11 @@
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 
 import ctpnet
 from ctpnet.inputs.counts import open_counts
+from ctpnet.inputs.features import Features
 from ctpnet.model.card import PAPER_PROTEINS
 from ctpnet.model.storage import BUNDLED
 from ctpnet.training.augmentation import thin
@@ -32,6 +34,23 @@ def test_it_is_small_and_broad(model):
     assert len(model.default_proteins) >= 80
     assert set(PAPER_PROTEINS) <= set(model.default_proteins)
     assert not any(mark in name for name in model.proteins for mark in "_|/")
+
+
+@pytest.mark.parametrize(
+    ("reference", "most_differences"),
+    [
+        ("genes_hg19", 10),
+        ("features_GRCh38-3.0.0", 0),
+        ("features_GRCh38-2020-A", 0),
+        ("features_GRCh38-2024-A", 10),
+    ],
+)
+def test_symbols_and_ids_find_the_same_genes(model, data_dir, reference, most_differences):
+    listed = pd.read_csv(data_dir / "names" / f"10x_{reference}.tsv.gz", sep="\t", header=None)
+    found = (model.matcher.match(Features(list(listed[column]))) for column in (0, 1))
+    by_id, by_symbol = (np.where(places < len(model.genes), places, -1) for places in found)
+    assert (by_id != by_symbol).sum() <= most_differences
+    assert len(np.unique(by_id)) > 0.95 * len(model.genes)
 
 
 def test_default_proteins_earned_their_place(model):

@@ -55,7 +55,7 @@ def identify_genes(features: Features, species: str) -> list[Gene | None]:
     """
     namings = clean_namings(features, species)
     table = gene_table(species)
-    rows = _find_genes(namings, table.current, table.former).tolist()
+    rows = _find_genes(namings, table.current, table.former, table.secondary_ids).tolist()
     spellings = list(zip(*map(split_lines, namings), strict=True))
     shown = [next(filter(None, reversed(names)), "") for names in spellings]
     folded = split_lines(fold(as_lines(shown)))
@@ -101,8 +101,7 @@ class GeneMatcher:
     def __init__(self, genes: Sequence[Gene], species: str, *, literal: bool = False) -> None:
         self._species = species
         self._spelled = {gene.symbol: index for index, gene in enumerate(genes)} if literal else {}
-        table = gene_table(species)
-        self._other_genes = table.current
+        self._table = table = gene_table(species)
         symbols = split_lines(fold(as_lines([gene.symbol for gene in genes])))
         own_former = split_lines(fold(as_lines([" ".join(gene.former) for gene in genes])))
         rows = _table_rows(table, symbols, [gene.ensembl for gene in genes])
@@ -134,7 +133,9 @@ class GeneMatcher:
         last_columns, found = self._last
         if columns != last_columns:
             namings = clean_namings(features, self._species)
-            found = _find_genes(namings, self._current, self._former, self._other_genes)
+            found = _find_genes(
+                namings, self._current, self._former, self._table.secondary_ids, self._table.current
+            )
             for names in given_namings(features) if self._spelled else ():
                 exact = np.fromiter(map(self._spelled.get, names, repeat(-1)), np.int32)
                 found = np.where(exact >= 0, exact, np.where(np.isin(found, exact), -1, found))
@@ -174,6 +175,7 @@ def _find_genes(
     namings: Sequence[str],
     current: Mapping[str, int],
     former: Mapping[str, int],
+    secondary_ids: Container[str],
     other_genes: Container[str] = (),
 ) -> np.ndarray:
     """Each column's gene or -1: by id, else by current symbol, else by former symbol.
@@ -192,6 +194,14 @@ def _find_genes(
 
     for position in range(1, len(names)):
         fill(names[position], current, names[:position])
+
+    # Beside the gene itself, a secondary id is an overlapping locus, unless it bears its name too.
+    secondary = np.fromiter(map(secondary_ids.__contains__, names[0]), bool, len(found))
+    for column in np.flatnonzero(secondary & np.isin(found, found[~secondary])).tolist():
+        symbol = names[-1][column]
+        named = found[column] in map(current.get, (symbol, without_copy_number(symbol)))
+        if symbol in secondary_ids or not named:
+            found[column] = -1
 
     aliases = {name: former[name] for name in filter(former.__contains__, names[-1])}
     copies = {}

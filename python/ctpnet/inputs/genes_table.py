@@ -13,6 +13,8 @@ class GeneTable:
     ----------
     current
         The row of each current symbol and Ensembl id.
+    secondary_ids
+        Those ids that are not a gene's main one: retired ids, but also loci that overlap it.
     """
 
     def __init__(self, text: str) -> None:
@@ -22,7 +24,8 @@ class GeneTable:
         rows = list(range(len(self._symbols)))
         self.current = dict(zip(self._symbols, rows, strict=True))
         self.current.update(zip(self._ids, rows, strict=True))
-        self.current.update(_rows_by_name(self._other_ids))
+        self.secondary_ids = _rows_by_name(self._other_ids)
+        self.current.update(self.secondary_ids)
         self.current.pop("", None)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Which genes a model reads, and what is usual for each, pooled over the training sets."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -64,6 +65,7 @@ class GeneCensus:
         # A name that the gene table lacks may not be found again in another reference.
         ids = gene_table().current
         lasting = np.array([self._genes[symbol].ensembl in ids for symbol in self.symbols])
+        lasting &= ~self.symbols.isin(self._split_genes())
         if lasting.mean() > LEAST_LASTING_SHARE:
             excluded = excluded | ~(lasting | self.listed.all(axis=1))
         allowed = np.flatnonzero(~excluded & ~_matching(TECHNICAL, self.symbols) & (detected > 0))
@@ -85,6 +87,11 @@ class GeneCensus:
         listing = self.listed[:, self._whole] if self._whole.any() else self.listed
         enough = listing.sum(axis=1) >= min(FEWEST_SETS_TO_WATCH, (listing.shape[1] + 1) // 2)
         return enough & is_watchable(self.symbols)
+
+    def _split_genes(self) -> list[str]:
+        """Genes that a set spreads over several columns, which ids and symbols count differently."""
+        tallies = (Counter(gene.symbol for gene in one.genes if gene) for one in self._sets)
+        return [symbol for tally in tallies for symbol, n_columns in tally.items() if n_columns > 1]
 
     def _table(self, column: str) -> np.ndarray:
         table = np.full((len(self.symbols), len(self._sets)), np.nan)
