@@ -97,7 +97,7 @@ def _denoise(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=("native", "saverx", "scvi"), default="native")
     parser.add_argument("--genes", type=_names, metavar="A,B", help="only these genes")
     parser.add_argument("--seed", type=int, default=0)
-    unset = {"default": argparse.SUPPRESS}
+    unset: dict[str, Any] = {"default": argparse.SUPPRESS}
     parser.add_argument("--pretrained", metavar="FILE", help="weights to start from", **unset)
     parser.add_argument("--save", metavar="FILE", help="native: keep the autoencoder", **unset)
     parser.add_argument("--species", help="saverx: the cells' species", **unset)

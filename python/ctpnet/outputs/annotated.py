@@ -63,7 +63,7 @@ def stored_proteins(adata: AnnData, key: str, prefix: str = "") -> AnnData:
             proteins.layers[bound] = _finite(adata.obsm[f"{key}_{bound}"])
     for name, embedding in adata.obsm.items():
         if name.startswith("X_") or name == "spatial":
-            proteins.obsm[name] = embedding.copy()
+            proteins.obsm[name] = copy.deepcopy(embedding)
     proteins.uns["ctpnet"] = record
     return proteins
 
