@@ -106,7 +106,8 @@ def to_anndata(adata: AnnData, *, key: str = "ctpnet", prefix: str = "") -> AnnD
     Returns
     -------
     Proteins in `X`, with 0 for empty cells; intervals in the layers "lower" and "upper"; each
-    protein's `grade` and positivity `threshold` in `var`; and the cells' annotations and embeddings.
+    protein's `grade` and positivity `threshold` in `var`; and the cells' annotations and
+    embeddings.
     """
     return stored_proteins(adata, key, prefix)
 
@@ -220,7 +221,8 @@ def denoise(
         As in `impute`.
     **options
         For "native": `pretrained` and `save`, the files of an autoencoder to start from and to
-        write. For "saverx": `pretrained`, `species`, `model_species`, `cores`. For "scvi": `epochs`.
+        write. For "saverx": `pretrained`, `species`, `model_species`, `cores`.
+        For "scvi": `epochs`.
 
     Returns
     -------

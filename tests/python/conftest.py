@@ -34,14 +34,15 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def _pbmc(data_dir):
+def pbmc1k(data_dir):
+    """Shared between tests: never change it."""
     return anndata.read_h5ad(data_dir / "paired" / "pbmc1k.h5ad")
 
 
 @pytest.fixture
-def pbmc(_pbmc):
+def pbmc(pbmc1k):
     """300 real cells with all genes, and antibody counts in obsm["protein_counts"]."""
-    return _pbmc[:300].copy()
+    return pbmc1k[:300].copy()
 
 
 @pytest.fixture(scope="session")

@@ -23,12 +23,12 @@ def cellranger(data_dir):
     return data_dir / "files" / "pbmc1k_cellranger.h5"
 
 
-def test_a_table_holds_the_same_numbers_as_python(cellranger, _pbmc, model, tmp_path, capsys):
+def test_a_table_holds_the_same_numbers_as_python(cellranger, pbmc1k, model, tmp_path, capsys):
     assert ctpnet_command("impute", cellranger, "-o", tmp_path / "out.csv") == 0
     table = pd.read_csv(tmp_path / "out.csv", index_col=0)
     assert list(table.columns) == [*model.default_proteins, "ctpnet_familiarity", "ctpnet_flag"]
-    assert list(table.index) == list(_pbmc.obs_names)
-    np.testing.assert_allclose(table[model.default_proteins], model.predict(_pbmc), atol=1e-4)
+    assert list(table.index) == list(pbmc1k.obs_names)
+    np.testing.assert_allclose(table[model.default_proteins], model.predict(pbmc1k), atol=1e-4)
     assert "Used the counts in" in capsys.readouterr().err
 
 

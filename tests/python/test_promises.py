@@ -19,8 +19,8 @@ cell_lists = st.lists(st.integers(0, N_CELLS - 1), min_size=1, max_size=70)
 
 
 @pytest.fixture(scope="module")
-def cells(_pbmc):
-    chosen = _pbmc[:N_CELLS].copy()
+def cells(pbmc1k):
+    chosen = pbmc1k[:N_CELLS].copy()
     return chosen[:, chosen.X.getnnz(axis=0) > 0].copy()
 
 

@@ -198,9 +198,9 @@ def _find_genes(
     # Beside the gene itself, a secondary id is an overlapping locus, unless it bears its name too.
     secondary = np.fromiter(map(secondary_ids.__contains__, names[0]), bool, len(found))
     for column in np.flatnonzero(secondary & np.isin(found, found[~secondary])).tolist():
-        symbol = names[-1][column]
-        named = found[column] in map(current.get, (symbol, without_copy_number(symbol)))
-        if symbol in secondary_ids or not named:
+        name = names[-1][column]
+        named = found[column] in map(current.get, (name, without_copy_number(name)))
+        if name in secondary_ids or not named:
             found[column] = -1
 
     aliases = {name: former[name] for name in filter(former.__contains__, names[-1])}

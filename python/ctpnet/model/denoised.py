@@ -41,7 +41,7 @@ def denoised_input(
         )
     estimates = denoise_matrix(
         counts[:, expressed],
-        [view.names[column] for column in expressed],
+        [view.names[column] for column in expressed.tolist()],
         method=model.denoiser,
         keep=keep,
         seed=seed,

@@ -1,5 +1,7 @@
 """The default course: two augmented views of cells drawn from all sets."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -86,7 +88,7 @@ class DefaultCourse:
         network = self._network
         hidden = [weight for weight in network.shared.parameters() if weight.ndim == 2]
         apart = {id(weight) for weight in (network.first, *hidden)}
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [network.first], "lr": rate * FIRST_LAYER_RATE},
             {"params": [weight for weight in network.parameters() if id(weight) not in apart]},
             {

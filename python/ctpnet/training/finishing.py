@@ -41,7 +41,7 @@ def set_levels(model: Model, pool: Pool, init: Model | None) -> None:
         levels = (weights * (gaps - backgrounds[:, None])).sum(axis=0) / weights.sum(axis=0).clip(
             1e-9
         )
-    model.network.heads.bias += torch.from_numpy(levels.astype(np.float32))
+    model.network.heads.bias.add_(torch.from_numpy(levels.astype(np.float32)))
 
 
 def weigh_genes(model: Model, pool: Pool) -> None:
@@ -53,8 +53,7 @@ def weigh_genes(model: Model, pool: Pool) -> None:
         variances[index] = squares - column_means(values) ** 2
     variance = variances.sum(axis=0) / pool.measured.sum(axis=0).clip(1)
     weights = variance.clip(0) * model.network.first.square().sum(dim=1).numpy()
-    if pool.measured.any(axis=0).all():  # Else keep what the fine-tuned model knew.
-        model.gene_weights = (weights + 1e-12).astype(np.float32)
+    model.gene_weights = (weights + 1e-12).astype(np.float32)
 
 
 def learn_familiarity(

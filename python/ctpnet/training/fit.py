@@ -44,7 +44,7 @@ def fit(
             network, model.encoding, pool, recipe, rng, reference=reference, denoised=denoised
         )
     else:
-        teacher = init and copy.deepcopy(init.network).to(chosen)
+        teacher = None if init is None else copy.deepcopy(init.network).to(chosen)
         course = DefaultCourse(network, model.encoding, pool, recipe, rng, teacher)
     history = run(network, course, description)
     network.cpu()
@@ -52,7 +52,8 @@ def fit(
     with torch.no_grad():
         if not recipe.is_paper:
             set_levels(model, pool, init)
-        weigh_genes(model, pool)
+        if init is None:
+            weigh_genes(model, pool)
     learn_familiarity(model, sets, pool, init)
     model.card = {"recipe": recipe.name, "sets": list(map(_describe, sets)), "history": history}
     return model

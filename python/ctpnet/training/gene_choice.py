@@ -89,7 +89,7 @@ class GeneCensus:
         return enough & is_watchable(self.symbols)
 
     def _split_genes(self) -> list[str]:
-        """Genes that a set spreads over several columns, which ids and symbols count differently."""
+        """Genes that a set spreads over several columns, which ids and symbols count apart."""
         tallies = (Counter(gene.symbol for gene in one.genes if gene) for one in self._sets)
         return [symbol for tally in tallies for symbol, n_columns in tally.items() if n_columns > 1]
 

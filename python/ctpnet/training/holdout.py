@@ -59,13 +59,10 @@ def plan_folds(sets: list[TrainingSet], n_folds: int | None, seed: int) -> tuple
     else:
         n_folds = n_folds or 1
         n_parts = max(PARTS, n_folds)
-        donors = [None if one.donors is None else np.unique(one.donors) for one in sets]
-        if (
-            all(names is not None for names in donors)
-            and len(names := np.unique(np.hstack(donors))) > 1
-        ):
+        donors = [one.donors for one in sets if one.donors is not None]
+        if len(donors) == len(sets) and len(names := np.unique(np.concatenate(donors))) > 1:
             unit, part_of = "donors", rng.permutation(len(names)) % n_parts
-            parts = [part_of[np.searchsorted(names, one.donors)] for one in sets]
+            parts = [part_of[np.searchsorted(names, labels)] for labels in donors]
         else:
             unit, parts = "cells", [rng.permutation(len(one)) % n_parts for one in sets]
     folds = [

@@ -17,7 +17,9 @@ class Course(Protocol):
 
     rounds: int
     steps_per_round: int
-    optimisers: Sequence[torch.optim.Optimizer]
+
+    @property
+    def optimisers(self) -> Sequence[torch.optim.Optimizer]: ...
 
     def next_loss(self) -> Tensor:
         """The loss on the next batch."""

@@ -125,7 +125,8 @@ def sets_from(
     if usable.sum() < FEWEST_CELLS:
         raise InputError(
             f"{paired.name} has {usable.sum()} cells with enough detected genes and at least "
-            f"{MIN_ANTIBODY_COUNTS} antibody counts; training needs {FEWEST_CELLS}. Give more cells."
+            f"{MIN_ANTIBODY_COUNTS} antibody counts; training needs {FEWEST_CELLS}. "
+            "Give more cells."
         )
     totals = antibodies.sum(axis=1).to_numpy()
     aggregates = totals > AGGREGATE_FOLD * np.median(totals[usable])

@@ -35,7 +35,7 @@ def train_model(
     model = fit(sets, recipe, **options)
     folds = 0 if folds is None and recipe.is_paper else folds
     unit, planned = plan_folds(sets, folds, seed) if folds != 0 else ("", [])
-    trials = []
+    trials: list[Trial] = []
     for number, fold in enumerate(planned, start=1):
         description = f"Grading, fold {number} of {len(planned)}"
         stand_in = fit(fold.training, recipe, description=description, **options)

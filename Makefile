@@ -1,0 +1,70 @@
+# Every target sets up its own environment in .env: with micromamba, mamba or conda if there is
+# one, and otherwise a venv, which has no R.
+
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+PYTHON ?= python3
+PREFIX := $(CURDIR)/.env
+READY := .env/.ready
+NO_R := The R part was left out: it needs micromamba, mamba or conda on PATH.
+
+export PATH := $(PREFIX)/bin:$(PATH)
+export RETICULATE_PYTHON := $(PREFIX)/bin/python
+export RETICULATE_USE_MANAGED_VENV := no
+ifneq ($(CONDA),)
+export RETICULATE_CONDA := $(CONDA)
+export R_HOME := $(PREFIX)/lib/R
+endif
+
+# The path reaches the shell as a variable, so that no character in it is special.
+export DEMO_INPUT := $(value INPUT)
+unexport INPUT
+
+.PHONY: demo test test-python test-r lint model r-package env
+
+demo: $(READY)
+	.env/bin/python scripts/demo.py --output demo $${DEMO_INPUT:+"$$DEMO_INPUT"}
+ifeq ($(CONDA),)
+	@echo "$(NO_R)"
+endif
+
+test: test-python test-r
+
+test-python: r-package
+	.env/bin/python -m pytest
+
+test-r: r-package
+ifeq ($(CONDA),)
+	@echo "$(NO_R)"
+else
+	cd tests && Rscript testthat.R
+endif
+
+lint: r-package
+	.env/bin/ruff check .
+	.env/bin/ruff format --check .
+	.env/bin/mypy
+ifneq ($(CONDA),)
+	Rscript -e 'lints <- lintr::lint_dir(); print(lints); quit(status = length(lints) > 0)'
+endif
+
+# Trains the bundled model again, from the folder that CTPNET_DATA names.
+model: $(READY)
+	.env/bin/python scripts/train_bundled.py
+
+r-package: $(READY)
+ifneq ($(CONDA),)
+	R CMD INSTALL --clean --library="$(R_HOME)/library" .
+endif
+
+env: $(READY)
+
+$(READY): environment.yml pyproject.toml
+	rm -rf .env
+ifeq ($(CONDA),)
+	$(PYTHON) -m venv .env
+	.env/bin/python -m pip install --quiet --editable ".[test]" mypy ruff
+else
+	"$(CONDA)" env create --quiet --yes --prefix "$(PREFIX)" --file environment.yml
+	.env/bin/python -m pip install --quiet --no-deps --editable .
+endif
+	touch $@
