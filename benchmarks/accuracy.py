@@ -43,7 +43,9 @@ class Part:
 
 PARTS = {
     "holdout": Part(
-        "Holdout", HOLDOUT_SETS, ("ctpnet", *PEERS, "own_gene_denoised", "paper_raw", "paper")
+        "Holdout",
+        HOLDOUT_SETS,
+        ("ctpnet", *PEERS, "own_gene_denoised", "paper_raw", "paper", "totalvi"),
     ),
     "cell_type": Part(
         "Left-out cell types",
@@ -63,7 +65,7 @@ PARTS = {
     "technology": Part(
         "Across technologies",
         tuple(TECHNOLOGIES),
-        ("ctpnet", "seurat", "linear", "own_gene", "paper"),
+        ("ctpnet", "seurat", "linear", "own_gene", "paper", "totalvi"),
         {"technologies": TECHNOLOGIES},
     ),
     "study": Part("Left-out studies", UNSEEN_SETS, ("ctpnet", "ctpnet_single", "seurat", "linear")),
@@ -193,7 +195,9 @@ def main() -> None:
     )
     parser.add_argument("--max-reference-cells", type=int, default=4000)
     parser.add_argument("--steps", type=int, help="shorten the default recipe, for a trial")
-    parser.add_argument("--epochs", type=int, help="shorten the paper's recipe, for a trial")
+    parser.add_argument(
+        "--epochs", type=int, help="shorten the paper's recipe and totalVI, for a trial"
+    )
     parser.add_argument("--tables", action="store_true", help="run nothing")
     parser.add_argument("--plots", action="store_true", help="also write results.csv and plots")
     given = parser.parse_args()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ctpnet.errors import CTPnetWarning, InputError
 
 if TYPE_CHECKING:
-    from ctpnet import pl
+    from ctpnet import joint, pl
     from ctpnet.api import denoise, impute, load, to_anndata, train
     from ctpnet.evaluation.benchmark import benchmark
     from ctpnet.evaluation.evaluate import compare, evaluate
@@ -28,6 +28,7 @@ __all__ = [
     "evaluate",
     "importance",
     "impute",
+    "joint",
     "load",
     "pl",
     "to_anndata",
@@ -49,8 +50,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'ctpnet' has no attribute {name!r}")
-    if name == "pl":
-        return import_module("ctpnet.pl")
+    if name in ("joint", "pl"):
+        return import_module(f"ctpnet.{name}")
     return getattr(import_module(f"ctpnet.{_HOMES.get(name, 'api')}"), name)
 
 

@@ -8,7 +8,7 @@ import ctpnet
 PACKAGE = Path(ctpnet.__file__).parent
 LAYERS = (
     {"__init__", "__main__", "cli", "commands", "api", "r_interface"},
-    {"evaluation", "explain"},
+    {"evaluation", "explain", "joint"},
     {"training", "pl", "report"},
     {"model"},
     {"denoising"},

@@ -13,6 +13,7 @@ from ctpnet.evaluation.cohorts import digest
 from ctpnet.evaluation.networks import run_network
 from ctpnet.evaluation.task import Method
 from ctpnet.external.r import call_r_function, is_r_function, require_package, start_r
+from ctpnet.external.scvi import scvi_session
 from ctpnet.training.recipes import Recipe, choose_recipe
 
 PACKAGE = Path(ctpnet.__file__).parent
@@ -22,6 +23,7 @@ PAPER_CODE = ("training/paper.py",)
 DENOISER_CODE = ("denoising/*.py",)
 PEER_CODE = ("evaluation/peers.py", "evaluation/task.py")
 SEURAT_CODE = ("external/snippets/anchor_transfer.R", "evaluation/task.py")
+TOTALVI_CODE = ("external/totalvi.py", "evaluation/task.py")
 
 
 def choose_methods(
@@ -60,6 +62,7 @@ def built_in_methods(steps: int | None = None, epochs: int | None = None) -> dic
         "paper_raw": _network(raw, PAPER_CODE, pools=True, seeded=False),
         "seurat": Method(partial(peers.run_seurat, "current"), partial(_load_seurat, "current")),
         "seurat_v3": Method(partial(peers.run_seurat, "v3"), partial(_load_seurat, "v3")),
+        "totalvi": Method(partial(peers.run_totalvi, epochs), partial(_load_totalvi, epochs)),
         "linear": Method(peers.run_linear, partial(_settings, "linear", PEER_CODE)),
         "type_mean": Method(peers.run_type_mean, partial(_settings, "type mean", PEER_CODE)),
         "own_gene": Method(
@@ -86,6 +89,11 @@ def _load_seurat(settings: str) -> str:
     require_package("Seurat")
     version = call_r_function(start_r().baseenv["getNamespaceVersion"], ns="Seurat")
     return _settings((settings, version), SEURAT_CODE)
+
+
+def _load_totalvi(epochs: int | None) -> str:
+    with scvi_session(0) as scvi:
+        return _settings((epochs, scvi.__version__), TOTALVI_CODE)
 
 
 def _same(settings: str | None) -> str | None:

@@ -16,7 +16,9 @@ from ctpnet.evaluation.task import Outcome, Task, filled, gene_names, transfer_o
 from ctpnet.evaluation.usage import Usage, measure
 from ctpnet.external.r import impute_with_r_function, is_r_function
 from ctpnet.external.seurat import anchor_transfer
+from ctpnet.external.totalvi import VARIABLE_GENES, transfer_proteins
 from ctpnet.inputs.own_rna import OwnGenes
+from ctpnet.joint.modalities import variable_genes
 from ctpnet.model.denoised import LEAST_GENE_COUNTS
 from ctpnet.stats.clr import clr
 from ctpnet.stats.components import cluster_cells, log_normalize, principal_components, row_sums
@@ -39,6 +41,22 @@ def run_seurat(settings: str, task: Task) -> Outcome:
         )
     notes = ", ".join(f"{name} lowered to {record[name]}" for name in record["lowered"])
     return Outcome(pd.DataFrame(values, columns=given.staining.columns), Usage(), usage, notes)
+
+
+def run_totalvi(epochs: int | None, task: Task) -> Outcome:
+    with measure() as usage:
+        given = transfer_of(task)
+        genes = variable_genes(given.reference, VARIABLE_GENES)
+        counts, record = transfer_proteins(
+            given.reference[:, genes],
+            filled(given.staining.to_numpy()).round(),
+            given.query[:, genes],
+            epochs=epochs,
+            seed=task.seed,
+            device=task.device,
+        )
+    values = pd.DataFrame(clr(counts), columns=given.staining.columns)
+    return Outcome(values, Usage(), usage, f"{record['epochs']} epochs")
 
 
 def run_linear(task: Task) -> Outcome:

@@ -4,12 +4,14 @@ from ctpnet.pl.benchmark import benchmark_heatmap, benchmark_scatter, benchmark_
 from ctpnet.pl.cells import density, embedding
 from ctpnet.pl.groups import dotplot
 from ctpnet.pl.quality import accuracy, importance, scatter, training
+from ctpnet.pl.shares import common_share
 
 __all__ = [
     "accuracy",
     "benchmark_heatmap",
     "benchmark_scatter",
     "benchmark_types",
+    "common_share",
     "density",
     "dotplot",
     "embedding",
