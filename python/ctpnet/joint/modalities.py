@@ -63,7 +63,7 @@ def read_modalities(
     proteins = protein_counts(paired.antibodies, panel)
     _require_enough("antibodies besides controls", proteins.shape[1], 2)
     placed = (row_sums(rna) > 0) & (proteins.sum(axis=1).to_numpy() > 0)
-    _require_enough("cells with both RNA and antibody counts", int(placed.sum()), FEWEST_CELLS)
+    _require_enough("cells with both RNA and antibody counts", placed.sum(), FEWEST_CELLS)
     if not placed.all():
         warn(
             f"{(~placed).sum():,} cells have no RNA or no antibody counts "
@@ -106,7 +106,7 @@ def _moments(matrix: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
     return means, (squares - means**2).clip(0)
 
 
-def _require_enough(what: str, found: int, fewest: int) -> None:
+def _require_enough(what: str, found: int | np.integer, fewest: int) -> None:
     if found < fewest:
         raise InputError(
             f"A joint analysis needs at least {fewest} {what}, and the input has {found}. "
