@@ -34,6 +34,7 @@ dependencies:
   - python-build
   - ruff
   - scanpy
+  - xarray # for anndata's lazy reader
   - r-hdf5r
   - r-lintr
   - r-rcurl # for SingleCellExperiment

@@ -3,12 +3,18 @@
 import numpy as np
 from scipy import sparse
 
-from ctpnet.stats.components import keep_entries, with_values
+from ctpnet.stats.components import keep_entries, scale_rows, with_values
 
-HIDDEN_SHARE = 0.5
+HIDDEN_SHARE = 0.4
 BORROWED_LIST_SHARE = 0.5
 FEWEST_BORROWED_GENES = 150
 LEAST_DEPTH = 0.15
+OTHER_PROTOCOL_SHARE = 0.85
+CAPTURE_SPREAD = 0.85
+MOST_FLATTENING = 0.7
+RARE_SHARE, TYPICAL_SHARE = 1e-4, 3e-4
+MOST_AMPLIFICATION = 3.0
+LARGEST_FRACTION = 0.999  # Rounding at random must leave whole numbers as they are.
 
 
 def hide_genes(measured: np.ndarray, lists: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -25,23 +31,45 @@ def hide_genes(measured: np.ndarray, lists: np.ndarray, rng: np.random.Generator
     return kept
 
 
-def keep_genes(counts: sparse.csr_matrix, kept: np.ndarray) -> sparse.csr_matrix:
-    """Drop the counts of hidden genes. `kept` has a row for each equal group of cells."""
-    n_groups, n_genes = kept.shape
+def vary_capture(shares: np.ndarray, n_groups: int, rng: np.random.Generator) -> np.ndarray:
+    """How well each group's imagined protocol captures each gene, relative to the real one.
+
+    Genes vary at random, and abundant ones fade as they do when the cytoplasm is lost.
+    """
+    abundance = np.log((shares + RARE_SHARE) / TYPICAL_SHARE)
+    logs = CAPTURE_SPREAD * rng.standard_normal((n_groups, len(shares)), np.float32)
+    logs -= MOST_FLATTENING * rng.random((n_groups, 1), np.float32) * abundance
+    return np.exp(logs * (rng.random((n_groups, 1)) < OTHER_PROTOCOL_SHARE))
+
+
+def resequence(
+    counts: sparse.csr_matrix, capture: np.ndarray, rng: np.random.Generator
+) -> sparse.csr_matrix:
+    """Counts at a random depth. `capture` has a row for each equal group of cells; 0 hides."""
+    n_groups, n_genes = capture.shape
     per_group = np.diff(counts.indptr[:: counts.shape[0] // n_groups])
     places = counts.indices + np.repeat(np.arange(n_groups, dtype=np.int32) * n_genes, per_group)
-    return keep_entries(counts, kept.ravel().take(places, mode="wrap"))
+    factors = with_values(counts, capture.ravel().take(places, mode="wrap"))
+    counts, factors = (keep_entries(matrix, factors.data > 0) for matrix in (counts, factors))
+    chances = scale_rows(factors, rng.uniform(LEAST_DEPTH, 1, counts.shape[0])).data
+    drawn = _draw(counts.data, chances.clip(max=1), rng) * chances.clip(1, MOST_AMPLIFICATION)
+    drawn = np.floor(drawn + LARGEST_FRACTION * rng.random(len(drawn), np.float32))
+    return keep_entries(with_values(counts, drawn), drawn > 0)
 
 
 def thin(
     counts: sparse.csr_matrix, depths: np.ndarray, rng: np.random.Generator
 ) -> sparse.csr_matrix:
     """Sequence each cell less deeply: keep each molecule with the cell's chance in `depths`."""
-    chances = np.repeat(depths.astype(np.float32), np.diff(counts.indptr))
-    draws = rng.random(counts.nnz, np.float32)
-    # Most counts are 1, and need only a coin.
-    thinned = (draws < chances * counts.data).astype(np.float32)
-    many = np.flatnonzero(counts.data > 1)
-    whole = (counts.data[many] + draws[many].clip(max=0.999)).astype(np.int64)
-    thinned[many] = rng.binomial(whole, chances[many])
-    return keep_entries(with_values(counts, thinned), thinned > 0)
+    drawn = _draw(counts.data, np.repeat(depths.astype(np.float32), np.diff(counts.indptr)), rng)
+    return keep_entries(with_values(counts, drawn), drawn > 0)
+
+
+def _draw(counts: np.ndarray, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Binomial draws, for fractional counts too. Most counts are 1, and need only a coin."""
+    coins = rng.random(len(counts), np.float32)
+    drawn = (coins < chances * counts).astype(np.float32)
+    many = np.flatnonzero(counts > 1)
+    whole = (counts[many] + LARGEST_FRACTION * coins[many]).astype(np.int64)
+    drawn[many] = rng.binomial(whole, chances[many])
+    return drawn

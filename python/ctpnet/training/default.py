@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ctpnet.model.encoding import Encoding
 from ctpnet.model.network import Network
-from ctpnet.training.augmentation import LEAST_DEPTH, hide_genes, keep_genes, thin
+from ctpnet.training.augmentation import hide_genes, resequence, vary_capture
 from ctpnet.training.muon import Muon
 from ctpnet.training.objective import Objective
 from ctpnet.training.pool import Pool
@@ -38,6 +38,7 @@ class DefaultCourse:
     ) -> None:
         self._network, self._encoding, self._pool = network, encoding, pool
         self._recipe, self._rng, self._teacher = recipe, rng, teacher
+        self._shares = np.asarray(encoding.shares)
         self._device = network.first.device
         self._objective = Objective(pool).to(self._device)
         weights = pool.sizes**CELLS_POWER * np.array(list(map(len, pool.panels))) ** PANEL_POWER
@@ -56,11 +57,9 @@ class DefaultCourse:
         cells = rng.integers(pool.sizes[sets, None], size=(n_groups, self._recipe.group_cells))
 
         kept = hide_genes(pool.measured[np.tile(sets, VIEWS)], self._gene_lists, rng)
-        counts = keep_genes(
-            pool.take(np.tile((pool.starts[sets, None] + cells).ravel(), VIEWS)), kept
-        )
-        counts = thin(counts, rng.uniform(LEAST_DEPTH, 1, counts.shape[0]), rng)
-        expression = self._encoding.encode(counts, kept)
+        capture = kept * vary_capture(self._shares, len(kept), rng)
+        counts = pool.take(np.tile((pool.starts[sets, None] + cells).ravel(), VIEWS))
+        expression = self._encoding.encode(resequence(counts, capture, rng), kept)
 
         predicted = self._network(expression)[0]
         arrays = pool.targets(sets, cells), sets, rng.random((n_groups, pool.n_proteins))

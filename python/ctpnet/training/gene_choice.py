@@ -21,6 +21,7 @@ ERRATIC = re.compile(
 )
 COMMONLY_DETECTED = 0.1
 RARELY_DETECTED = 0.0005
+ABUNDANT_SHARE, STEADY_EXCESS = 5e-5, 0.15
 SUBSET_WEIGHT = 0.3
 LEAST_LASTING_SHARE = 0.3
 FEWEST_SETS_TO_WATCH = 3
@@ -61,7 +62,9 @@ class GeneCensus:
         detected = np.nanmax(self._detected, axis=1)
         variation = np.nan_to_num(self._table("variation"))
         score = (variation / variation.max(axis=0).clip(1e-9)) @ self._weights
-        score[self.symbols.isin(list(own)) & (detected > RARELY_DETECTED)] = np.inf
+        is_own = self.symbols.isin(list(own))
+        score[is_own & (detected > RARELY_DETECTED)] = np.inf
+        excluded = excluded | (self._steady() & ~is_own)
         # A name that the gene table lacks may not be found again in another reference.
         ids = gene_table().current
         lasting = np.array([self._genes[symbol].ensembl in ids for symbol in self.symbols])
@@ -87,6 +90,18 @@ class GeneCensus:
         listing = self.listed[:, self._whole] if self._whole.any() else self.listed
         enough = listing.sum(axis=1) >= min(FEWEST_SETS_TO_WATCH, (listing.shape[1] + 1) // 2)
         return enough & is_watchable(self.symbols)
+
+    def _steady(self) -> np.ndarray:
+        """Housekeeping genes: abundant, and alike in all cells of a whole transcriptome.
+
+        They differ between protocols more than between cells, and cost most to read.
+        """
+        share, variation = (self._table(name)[:, self._whole] for name in ("share", "variation"))
+        excess = variation / np.sqrt(self._detected[:, self._whole] + 1e-9)
+        steady = np.zeros(len(self.symbols), bool)
+        if len(abundant := np.flatnonzero(pd.DataFrame(share).median(axis=1) > ABUNDANT_SHARE)):
+            steady[abundant] = np.nanquantile(excess[abundant], 0.75, axis=1) < STEADY_EXCESS
+        return steady
 
     def _split_genes(self) -> list[str]:
         """Genes that a set spreads over several columns, which ids and symbols count apart."""
