@@ -37,10 +37,10 @@ def impute(
                 summary.watch(run.blocks()) if report else run.blocks(),
                 n_cells=counts.n_cells,
                 var=run.protein_notes(),
-                uns=lambda: {"ctpnet": run.record()},
+                uns=lambda: {"ctpnet": run.short_record()},
                 inputs=inputs,
             )
-    _say(describe_record(run.record()))
+    _say(describe_record(run.short_record()))
     _say(f"Wrote {len(run.proteins)} proteins for {counts.n_cells:,} cells to {output}.")
     if report:
         write_report(report, run, summary, source=Path(data).name or data, inputs=inputs)

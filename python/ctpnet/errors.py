@@ -26,6 +26,12 @@ def require_choice(option: str, value: object, choices: Collection[object]) -> N
         raise InputError(f"{option} must be one of {listed}, not {value!r}.")
 
 
+def require_key(key: object) -> None:
+    """A name for results in an AnnData. A slash would make it impossible to save."""
+    if not isinstance(key, str) or not key or "/" in key:
+        raise InputError(f"key_added must be a name with no slash, not {key!r}.")
+
+
 def first_few(names: Collection[object], limit: int = 5) -> str:
     """Names for a message, cut short when there are many."""
     shown = ", ".join(str(name) for name in list(names)[:limit])

@@ -44,7 +44,10 @@ def test_a_store_holds_values_intervals_flags_and_provenance(pbmc, tmp_path, suf
     np.testing.assert_allclose(found.X, pbmc.obsm["ctpnet"], atol=1e-4)
     np.testing.assert_allclose(found.layers["upper"], pbmc.obsm["ctpnet_upper"], atol=1e-4)
     assert list(found.obs["ctpnet_flag"]) == list(pbmc.obs["ctpnet_flag"])
-    assert found.uns["ctpnet"] == pbmc.uns["ctpnet"]
+    expected = ctpnet.to_anndata(pbmc)
+    assert found.uns["ctpnet"] == expected.uns["ctpnet"]
+    assert list(found.var["grade"]) == list(expected.var["grade"])
+    np.testing.assert_allclose(found.var["threshold"], expected.var["threshold"])
 
 
 def test_bad_input_prints_its_message_alone_and_writes_nothing(data_dir, tmp_path, capsys):

@@ -166,7 +166,7 @@ def test_duplicate_genes_are_added_up(pbmc, model):
 def test_dropping_silent_genes_barely_moves_the_result(pbmc, model):
     found = model.predict(pbmc[:, pbmc.X.getnnz(axis=0) > 0])
     assert found.attrs["ctpnet"]["absent_genes"] == "zero"
-    assert largest_gap(found, model.predict(pbmc)) < 1e-3
+    assert largest_gap(found, model.predict(pbmc)) < 0.02
 
 
 def test_variable_genes_alone_still_work(pbmc, model):

@@ -12,7 +12,7 @@ from anndata.utils import make_index_unique
 
 from ctpnet.denoising.memory import empty_result
 from ctpnet.denoising.methods import Denoised, check_options, fit
-from ctpnet.errors import InputError, first_few
+from ctpnet.errors import InputError, first_few, require_key
 from ctpnet.inputs.counts import Counts, open_counts
 from ctpnet.inputs.features import Features
 from ctpnet.outputs.atomic import check_output
@@ -45,8 +45,7 @@ def denoise_anndata(
         )
     check_options(method, options)
     with open_counts(adata, layer=layer, values=values) as counts:
-        if not isinstance(key_added, str) or not key_added or "/" in key_added:
-            raise InputError(f"key_added must be a name with no slash, not {key_added!r}.")
+        require_key(key_added)
         whole = genes is None and _has_same_genes(counts, adata)
         if whole and counts.location == f"layers[{key_added!r}]":
             raise InputError(f"key_added={key_added!r} would replace the counts. Choose another.")

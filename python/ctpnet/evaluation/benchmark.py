@@ -58,7 +58,7 @@ def benchmark(
         "tissue" or "technology" (train on one set, test on another).
     methods
         A list, or a dict from names to methods. Built in are "ctpnet", "ctpnet_single", "paper",
-        "paper_raw", "seurat", "seurat_v3", "linear", "type_mean", "own_gene" and
+        "paper_raw", "seurat", "seurat_v3", "totalvi", "linear", "type_mean", "own_gene" and
         "own_gene_denoised". Your own is a function `(reference, query)` of two AnnData that returns
         query cells x proteins like `reference.obsm["protein_clr"]`; or an R function, or the path
         of an .R file that ends in one.

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from ctpnet.errors import InputError, require_choice
+from ctpnet.errors import InputError, require_choice, require_key
 from ctpnet.external.wnn import weighted_neighbours
 from ctpnet.inputs.counts import rna_modality
 from ctpnet.joint.canonical import canonical_scores
@@ -173,8 +173,7 @@ def _require_room(adata: Any, key: str) -> None:
             f"embed needs an AnnData or a MuData to write to, not a {type(adata).__name__}. "
             "Read the file first."
         )
-    if not isinstance(key, str) or not key or "/" in key:
-        raise InputError(f"key_added must be a name with no slash, not {key!r}.")
+    require_key(key)
     earlier = adata.uns.get(key)
     ours = isinstance(earlier, Mapping) and "joint_method" in earlier
     if (taken := _taken(adata, key)) and not ours:

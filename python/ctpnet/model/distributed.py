@@ -79,7 +79,7 @@ def impute_on_cluster(address: str, run: Imputation, output: str, *, inputs: Ite
                 store.abandon()
                 _let_finish(pending)
                 raise
-        store.finish({"ctpnet": run.record()})
+        store.finish({"ctpnet": run.short_record()})
 
 
 @dataclass(eq=False, repr=False)

@@ -77,6 +77,13 @@ class Imputation:
     def record(self) -> dict[str, Any]:
         """What was decided, and how many cells got each flag once all are done."""
         table = self.protein_notes()
+        return self.short_record() | {
+            "grades": table["grade"].to_dict(),
+            "thresholds": table["threshold"].dropna().to_dict(),
+        }
+
+    def short_record(self) -> dict[str, Any]:
+        """The record for a store, whose `var` holds the notes on each protein already."""
         return {
             "version": ctpnet.__version__,
             "model": self.model.card.get("name", "unnamed"),
@@ -88,8 +95,6 @@ class Imputation:
             "genes_in_model": len(self.view.present),
             "gene_coverage": self.view.coverage,
             "flags": dict(zip(FLAGS, self._flag_counts.tolist(), strict=True)),
-            "grades": table["grade"].to_dict(),
-            "thresholds": table["threshold"].dropna().to_dict(),
         }
 
     def protein_notes(self) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ctpnet.errors import InputError
+from ctpnet.errors import InputError, require_key
 from ctpnet.outputs.writers import Rows
 
 BOUNDS = ("lower", "upper")
@@ -20,8 +20,7 @@ def require_room(adata: AnnData, key: str) -> None:
             f"impute stores its results in an AnnData, not in a {type(adata).__name__}. "
             "For a file or a table, use ctpnet.load().predict."
         )
-    if not isinstance(key, str) or not key or "/" in key:
-        raise InputError(f"key_added must be a name with no slash, not {key!r}.")
+    require_key(key)
     ours = "ctpnet" in key or f"{key}_flag" in adata.obs
     places = [f"obsm[{name!r}]" for name in (key, f"X_{key}") if name in adata.obsm]
     places += [f"uns[{key!r}]"] * (key in adata.uns)
@@ -55,8 +54,8 @@ def stored_proteins(adata: AnnData, key: str, prefix: str = "") -> AnnData:
         )
     record = copy.deepcopy(adata.uns.get(key, {}))
     var = pd.DataFrame(index=table.columns)
-    var["grade"] = pd.Series(record.get("grades", {}), dtype=object).reindex(var.index).fillna("")
-    var["threshold"] = pd.Series(record.get("thresholds", {}), dtype=float)
+    var["grade"] = pd.Series(record.pop("grades", {}), dtype=object).reindex(var.index).fillna("")
+    var["threshold"] = pd.Series(record.pop("thresholds", {}), dtype=float)
     proteins = AnnData(_finite(table), obs=adata.obs.copy(), var=var.set_axis(prefix + var.index))
     for bound in BOUNDS:
         if f"{key}_{bound}" in adata.obsm:

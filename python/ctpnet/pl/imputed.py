@@ -66,10 +66,12 @@ class Imputed:
             stored: Any = adata.obsm[key]
             self.table = stored[choose(proteins, stored.columns)]
             self.thresholds = pd.Series(self._record.get("thresholds", {}), dtype=float)
+            self._grades = self._record.get("grades", {})
         elif self._record and "threshold" in adata.var:
             self.table = adata[:, choose(proteins, adata.var_names)].to_df().copy()
             self.table.loc[(flags == "empty").to_numpy()] = np.nan
             self.thresholds = adata.var["threshold"]
+            self._grades = adata.var.get("grade", {})
         else:
             raise InputError(
                 f"There are no imputed proteins in obsm[{key!r}]. Run ctpnet.impute first."
@@ -82,7 +84,7 @@ class Imputed:
         return f"{plain(protein)}, imputed{self.caution(protein)}"
 
     def caution(self, protein: str) -> str:
-        return caution(self._record.get("grades", {}).get(protein))
+        return caution(self._grades.get(protein))
 
 
 def own_rna(
