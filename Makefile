@@ -1,10 +1,10 @@
-# Every target sets up its own environment in .env: with micromamba, mamba or conda if there is
+# Every target sets up its own environment in .build/env: with micromamba, mamba or conda if there is
 # one, and otherwise a venv, which has no R.
 
-CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 PYTHON ?= python3
-PREFIX := $(CURDIR)/.env
-READY := .env/.ready
+PREFIX := $(CURDIR)/.build/env
+READY := .build/env/.ready
 NO_R := The R part was left out: it needs micromamba, mamba or conda on PATH.
 
 export PATH := $(PREFIX)/bin:$(PATH)
@@ -22,7 +22,7 @@ unexport INPUT
 .PHONY: demo test test-python test-r lint model r-package env
 
 demo: $(READY)
-	.env/bin/python scripts/demo.py --output demo $${DEMO_INPUT:+"$$DEMO_INPUT"}
+	.build/env/bin/python scripts/demo.py --output demo $${DEMO_INPUT:+"$$DEMO_INPUT"}
 ifeq ($(CONDA),)
 	@echo "$(NO_R)"
 endif
@@ -30,7 +30,7 @@ endif
 test: test-python test-r
 
 test-python: r-package
-	.env/bin/python -m pytest
+	.build/env/bin/python -m pytest
 
 test-r: r-package
 ifeq ($(CONDA),)
@@ -40,16 +40,16 @@ else
 endif
 
 lint: r-package
-	.env/bin/ruff check .
-	.env/bin/ruff format --check .
-	.env/bin/mypy
+	.build/env/bin/ruff check .
+	.build/env/bin/ruff format --check .
+	.build/env/bin/mypy
 ifneq ($(CONDA),)
-	Rscript -e 'lints <- lintr::lint_dir(); print(lints); quit(status = length(lints) > 0)'
+	Rscript -e 'lints <- c(lintr::lint_dir(), lintr::lint_dir(".ci")); print(lints); quit(status = length(lints) > 0)'
 endif
 
 # Trains the bundled model again, from the folder that CTPNET_DATA names.
 model: $(READY)
-	.env/bin/python scripts/train_bundled.py
+	.build/env/bin/python scripts/train_bundled.py
 
 r-package: $(READY)
 ifneq ($(CONDA),)
@@ -59,12 +59,12 @@ endif
 env: $(READY)
 
 $(READY): environment.yml pyproject.toml
-	rm -rf .env
+	rm -rf .build/env
 ifeq ($(CONDA),)
-	$(PYTHON) -m venv .env
-	.env/bin/python -m pip install --quiet --editable ".[test]" mypy ruff
+	$(PYTHON) -m venv .build/env
+	.build/env/bin/python -m pip install --quiet --editable ".[test]" mypy ruff
 else
 	"$(CONDA)" env create --quiet --yes --prefix "$(PREFIX)" --file environment.yml
-	.env/bin/python -m pip install --quiet --no-deps --editable .
+	.build/env/bin/python -m pip install --quiet --no-deps --editable .
 endif
 	touch $@

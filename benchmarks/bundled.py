@@ -85,14 +85,13 @@ def calibration(studies: Studies) -> pd.DataFrame:
     for group in GROUPS:
         others = [one for one in studies.sets if one.study not in group]
         trials = [
-            trial
+            try_model(studies.trained_on(fold.training, CALIBRATING), one)
             for fold in plan_folds(others, None, seed=0)[1]
             for one in fold.held_out
-            if (trial := try_model(studies.trained_on(fold.training, CALIBRATING), one))
         ]
         for name in (name for name in UNSEEN_SETS if studies.by_name[name].study in group):
             model, one = studies.without(name), studies.by_name[name]
-            write_card(model, others, trials, None)
+            write_card(model, others, trials, None, "cpu")
             shuffled = as_anndata(one)
             shuffled.var_names = np.random.default_rng(0).permutation(shuffled.var_names)
             rows[name] = {

@@ -30,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         sys.stdout = None
+        return 141
     finally:
         gc.unfreeze()
     return 0

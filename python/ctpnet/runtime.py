@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -33,12 +34,18 @@ def choose_device(device: str) -> torch.device:
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Switch off TF32, whose rounding would make a cell's values depend on its block."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
+    try:
+        before = torch.get_float32_matmul_precision()
+        choose: Callable[[str], None] = torch.set_float32_matmul_precision
+        full = "highest"
+    except RuntimeError:  # The program has used torch's newer switch, and the two do not mix.
+        before, full = torch.backends.cuda.matmul.fp32_precision, "ieee"
+        choose = partial(setattr, torch.backends.cuda.matmul, "fp32_precision")
+    choose(full)
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision(before)
+        choose(before)
 
 
 def map_in_threads(

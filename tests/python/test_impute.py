@@ -77,6 +77,15 @@ def test_bad_options_are_refused_and_change_nothing(pbmc, options, cause):
     assert list(pbmc.obsm) == ["protein_counts"]
 
 
+def test_results_replace_nothing_of_the_users(pbmc, tmp_path):
+    pbmc.obs["adt_flag"] = "mine"
+    with pytest.raises(InputError, match="would replace obs"):
+        ctpnet.impute(pbmc, key_added="adt")
+    pbmc.write_h5ad(tmp_path / "cells.h5ad")
+    with pytest.raises(InputError, match="to_memory"):
+        ctpnet.impute(anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")[:10])
+
+
 def test_a_mudata_gets_the_results_in_its_rna(pbmc, model):
     mudata = pytest.importorskip("mudata")
     antibodies = anndata.AnnData(pbmc.obsm["protein_counts"].add_prefix("adt_"))

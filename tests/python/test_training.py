@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 
 import ctpnet
-from ctpnet import InputError
+from ctpnet import CTPnetWarning, InputError
 from ctpnet.model.products import product
 from ctpnet.stats.scores import centred_r
 from ctpnet.training import pool
@@ -221,6 +221,56 @@ def test_fine_tuning_adds_proteins_and_keeps_the_old_ones(model, pbmc):
     assert after[kept].corrwith(before[kept]).min() > 0.9
     assert (after[kept].mean() - before[kept].mean()).abs().max() < 0.05
     assert model.predict(pbmc, proteins="all", scale="clr").equals(before)
+
+
+def test_cells_that_init_has_seen_grade_nothing():
+    cells = paired_cells(200, Noise=30)
+    first = ctpnet.train(cells, steps=50)
+    with pytest.warns(CTPnetWarning, match="they grade nothing"):
+        again = ctpnet.train(cells, init=first, steps=50)
+    assert again.card["validation"] is None
+    assert again.protein_table()["grade"].equals(first.protein_table()["grade"])
+    assert "Noise" not in again.default_proteins
+    assert ctpnet.train(paired_cells(200, seed=1), init=first, steps=5).card["validation"]
+
+
+def test_zeros_of_a_study_that_did_not_stain_do_not_grade():
+    bright = [10, 200, 10, 10]
+    studies = [paired_cells(seed=seed, CD20=mean) for seed, mean in enumerate([bright, bright, 0])]
+    entry = ctpnet.train(studies, steps=60).card["proteins"]["CD20"]
+    assert (entry["held_out_studies"], entry["default"]) == (2, True)
+
+
+def test_a_protein_that_no_held_out_study_can_grade_is_named():
+    with pytest.warns(CTPnetWarning, match="could grade Novel"):
+        ctpnet.train([paired_cells(Novel=[99, 9, 9, 9]), paired_cells(seed=1)], steps=20)
+
+
+def test_a_failing_fold_does_not_lose_the_model():
+    other_genes = paired_cells(seed=1)
+    other_genes.var_names = "OTHER" + other_genes.var_names
+    with pytest.warns(CTPnetWarning, match="grades nothing"):
+        model = ctpnet.train([paired_cells(), other_genes], steps=5)
+    assert model.proteins == list(MARKERS)
+
+
+def test_cells_are_judged_by_their_own_study_and_panel():
+    cells = paired_cells(600, CD3=[60, 3, 3, 3], CD19=[3, 60, 3, 3])
+    cells.obs["study"] = np.repeat(["dim", "bright"], [500, 100])
+    panel = cells.obsm["protein_counts"][["CD3", "CD19"]].copy()
+    panel.iloc[500:] *= 100
+    with open_sets(cells, protein=panel) as (sets, _):
+        assert {one.study: len(one) for one in sets} == {"dim": 500, "bright": 100}
+
+
+def test_a_missing_label_is_no_donor_and_no_study():
+    cells = paired_cells()
+    cells.obs["donor"] = np.tile(["a", None], 150)
+    with open_sets(cells) as (sets, _):
+        assert plan_folds(sets, None, seed=0)[0] == "cells"
+    cells.obs["study"] = cells.obs["donor"]
+    with pytest.raises(InputError, match="empty for 150 cells"):
+        ctpnet.train(cells)
 
 
 def test_the_sparse_product_has_the_dense_gradient():

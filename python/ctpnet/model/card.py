@@ -67,6 +67,7 @@ def describe_sets(model: "Model") -> str:
             kinds.setdefault(kind, []).append(name)
         facts = [f"{entry['cells']:,} cells, {len(entry['proteins'])} proteins"]
         facts += [f"{entry['aggregates']} antibody aggregates dropped"] * bool(entry["aggregates"])
+        facts += [f"{entry['poor_cells']} poor cells dropped"] * bool(entry["poor_cells"])
         facts += [f"set aside as {kind}: {', '.join(names)}" for kind, names in kinds.items()]
         lines.append(
             textwrap.fill(f"{entry['name']}: {'; '.join(facts)}", 100, subsequent_indent="  ")

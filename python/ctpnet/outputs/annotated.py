@@ -21,8 +21,16 @@ def require_room(adata: AnnData, key: str) -> None:
             "For a file or a table, use ctpnet.load().predict."
         )
     require_key(key)
-    ours = "ctpnet" in key or f"{key}_flag" in adata.obs
-    places = [f"obsm[{name!r}]" for name in (key, f"X_{key}") if name in adata.obsm]
+    if adata.is_view and adata.isbacked:
+        raise InputError(
+            "A view of a backed AnnData cannot hold results. Call .to_memory() on it first, or "
+            "use ctpnet.load().predict."
+        )
+    columns = [f"{key}_familiarity", f"{key}_flag"]
+    ours = "ctpnet" in key or all(name in adata.obs for name in columns)
+    tables = (key, f"X_{key}", *(f"{key}_{bound}" for bound in BOUNDS))
+    places = [f"obsm[{name!r}]" for name in tables if name in adata.obsm]
+    places += [f"obs[{name!r}]" for name in columns if name in adata.obs]
     places += [f"uns[{key!r}]"] * (key in adata.uns)
     if places and not ours:
         raise InputError(f"key_added={key!r} would replace {places[0]}. Choose another name.")

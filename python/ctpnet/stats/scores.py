@@ -18,8 +18,13 @@ def usable_cells(
     genes_detected: np.ndarray, antibody_counts: np.ndarray, *, whole_transcriptome: bool
 ) -> np.ndarray:
     """The cells with enough RNA and antibody counts to train or to score on."""
+    stained = np.nansum(antibody_counts, axis=1) >= MIN_ANTIBODY_COUNTS
+    return stained & has_enough_genes(genes_detected, whole_transcriptome=whole_transcriptome)
+
+
+def has_enough_genes(genes_detected: np.ndarray, *, whole_transcriptome: bool) -> np.ndarray:
     enough = MIN_GENES_DETECTED if whole_transcriptome else MIN_GENES_DETECTED_IN_SUBSET
-    return (genes_detected >= enough) & (np.nansum(antibody_counts, axis=1) >= MIN_ANTIBODY_COUNTS)
+    return genes_detected >= enough
 
 
 def pearson(first: np.ndarray, second: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:

@@ -12,7 +12,7 @@ LEAST_DEPTH = 0.15
 OTHER_PROTOCOL_SHARE = 0.85
 CAPTURE_SPREAD = 0.85
 MOST_FLATTENING = 0.7
-RARE_SHARE, TYPICAL_SHARE = 1e-4, 3e-4
+RARE_SHARE, TYPICAL_SHARE, USUAL_GENES = 1e-4, 3e-4, 4000
 MOST_AMPLIFICATION = 3.0
 LARGEST_FRACTION = 0.999  # Rounding at random must leave whole numbers as they are.
 
@@ -36,7 +36,7 @@ def vary_capture(shares: np.ndarray, n_groups: int, rng: np.random.Generator) ->
 
     Genes vary at random, and abundant ones fade as they do when the cytoplasm is lost.
     """
-    abundance = np.log((shares + RARE_SHARE) / TYPICAL_SHARE)
+    abundance = np.log((shares * (len(shares) / USUAL_GENES) + RARE_SHARE) / TYPICAL_SHARE)
     logs = CAPTURE_SPREAD * rng.standard_normal((n_groups, len(shares)), np.float32)
     logs -= MOST_FLATTENING * rng.random((n_groups, 1), np.float32) * abundance
     return np.exp(logs * (rng.random((n_groups, 1)) < OTHER_PROTOCOL_SHARE))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ctpnet.errors import InputError
+from ctpnet.errors import InputError, first_few, warn
 from ctpnet.inputs.antibodies import own_genes
 from ctpnet.training.profiles import Profile
 from ctpnet.training.sets import TrainingSet
@@ -30,19 +30,36 @@ def without_dead_antibodies(sets: list[TrainingSet], species: str) -> list[Train
     for index, one in enumerate(sets):
         usual = contrasts[[other.study != one.study for other in sets]].median()
         flat = (usual >= CLEAR_CONTRAST) & (contrasts.iloc[index] < DEAD_SHARE_OF_USUAL * usual)
-        antibodies = _without_unstained_donors(one)
-        dead = [name for name, counts in antibodies.items() if counts.nunique() <= 1 or flat[name]]
-        aside = one.set_aside | dict.fromkeys(dead, "dead")
-        result = replace(one, antibodies=antibodies.drop(columns=dead), set_aside=aside)
-        vars(result)["profile"] = one.profile  # The cells are the same.
-        cleaned.append(result)
+        stained = only_stained(one)
+        cleaned.append(_set_aside(stained, [name for name in stained.antibodies if flat[name]]))
     alive = [one for one in cleaned if one.antibodies.shape[1] > 1]
     if not alive:
         raise InputError(
             "All antibodies but one at most never vary from cell to cell, so there is nothing to "
             "learn. Check that these are the raw antibody counts."
         )
+    if len(alive) < len(sets):
+        names = [one.name for one in cleaned if one not in alive]
+        warn(f"Left out for having under two antibodies that vary: {first_few(names)}.")
     return alive
+
+
+def only_stained(one: TrainingSet) -> TrainingSet:
+    """Without the zeros that stand for no stain at all, which may neither teach nor score."""
+    antibodies = _without_unstained_donors(one)
+    constant = antibodies.columns[antibodies.nunique() <= 1]
+    return _set_aside(one, list(constant), antibodies)
+
+
+def _set_aside(
+    one: TrainingSet, dead: list[str], counts: pd.DataFrame | None = None
+) -> TrainingSet:
+    antibodies = (one.antibodies if counts is None else counts).drop(columns=dead)
+    result = replace(
+        one, antibodies=antibodies, set_aside=one.set_aside | dict.fromkeys(dead, "dead")
+    )
+    vars(result)["profile"] = one.profile  # The cells are the same.
+    return result
 
 
 def _contrasts(profile: Profile, species: str) -> dict[str, float]:

@@ -84,4 +84,5 @@ def _describe(one: TrainingSet) -> dict[str, object]:
         "proteins": list(one.antibodies),
         "set_aside": one.set_aside,
         "aggregates": one.n_aggregates,
+        "poor_cells": one.n_poor,
     }

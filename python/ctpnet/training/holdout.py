@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ctpnet.errors import InputError
 from ctpnet.model.denoised import denoised_input
 from ctpnet.model.model import Model
 from ctpnet.model.predictor import Prediction, Predictor
 from ctpnet.runtime import choose_device
 from ctpnet.stats.components import rna_types
 from ctpnet.training.augmentation import thin
+from ctpnet.training.dead import only_stained
 from ctpnet.training.sets import FEWEST_CELLS, TrainingSet
 
 STUDY_FOLDS = 3
@@ -47,6 +47,7 @@ def plan_folds(sets: list[TrainingSet], n_folds: int | None, seed: int) -> tuple
 
     Returns what is held out, and the folds; there are none if the cells are too few.
     """
+    sets = list(map(only_stained, sets))
     panels: dict[str, set[str]] = {}
     for one in sorted(sets, key=len, reverse=True):
         panels.setdefault(one.study, set()).update(one.antibodies)
@@ -60,9 +61,11 @@ def plan_folds(sets: list[TrainingSet], n_folds: int | None, seed: int) -> tuple
         n_folds = n_folds or 1
         n_parts = max(PARTS, n_folds)
         donors = [one.donors for one in sets if one.donors is not None]
-        if len(donors) == len(sets) and len(names := np.unique(np.concatenate(donors))) > 1:
-            unit, part_of = "donors", rng.permutation(len(names)) % n_parts
-            parts = [part_of[np.searchsorted(names, labels)] for labels in donors]
+        names = np.setdiff1d(np.concatenate([[""], *donors]), [""])
+        if len(donors) == len(sets) and len(names) > 1:
+            # A cell with no donor could be of any, so it is never held out.
+            unit, part_of = "donors", np.append(rng.permutation(len(names)) % n_parts, -1)
+            parts = [part_of[pd.Index(names).get_indexer(labels)] for labels in donors]
         else:
             unit, parts = "cells", [rng.permutation(len(one)) % n_parts for one in sets]
     folds = [
@@ -75,15 +78,12 @@ def plan_folds(sets: list[TrainingSet], n_folds: int | None, seed: int) -> tuple
     return unit, [fold for fold in folds if fold.training and fold.held_out][:n_folds]
 
 
-def try_model(model: Model, one: TrainingSet, device: str = "auto") -> Trial | None:
-    """Predict a sample of a set; None if it shares too few genes with the model."""
+def try_model(model: Model, one: TrainingSet, device: str = "auto") -> Trial:
+    """Predict a sample of a set, at its own depth and thinned."""
     sample = one.sample()
     counts = sample.matrix()
     thinned = thin(counts, np.full(len(sample), THINNED_DEPTH), np.random.default_rng(0))
-    try:
-        full, shallow = (predict_cells(model, one, block, device) for block in (counts, thinned))
-    except InputError:
-        return None
+    full, shallow = (predict_cells(model, one, block, device) for block in (counts, thinned))
     return Trial(one.study, model.proteins, sample.antibodies, rna_types(counts), full, shallow)
 
 

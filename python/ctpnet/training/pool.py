@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ctpnet.errors import InputError
 from ctpnet.model.encoding import Encoding, Expression
 from ctpnet.stats.components import ColumnMover
 from ctpnet.training.sets import TrainingSet
@@ -71,9 +72,16 @@ def pool_sets(
     n_genes = measured.shape[1]
     movers = (ColumnMover(np.where(places < n_genes, places, -1), n_genes) for places in targets)
     blocks = (move(block) for one, move in zip(sets, movers, strict=True) for block in one.blocks())
+    try:
+        counts = _stack_spilling(blocks, n_genes)
+    except OSError as error:
+        raise InputError(
+            f"The training counts could not be kept in {tempfile.gettempdir()}: {error.strerror}. "
+            "Set TMPDIR to a folder with room."
+        ) from error
     place = {name: index for index, name in enumerate(proteins)}
     return Pool(
-        counts=_stack_spilling(blocks, n_genes),
+        counts=counts,
         starts=np.cumsum([0, *map(len, sets)]),
         measured=measured,
         panels=[np.array([place[name] for name in one.antibodies], int) for one in sets],

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ctpnet.errors import InputError
+from ctpnet.errors import InputError, first_few, warn
 from ctpnet.inputs.antibodies import protein_counts, resolve_antibodies
 from ctpnet.inputs.counts import Counts
 from ctpnet.inputs.genes import Gene, identify_genes
@@ -17,7 +17,8 @@ from ctpnet.inputs.paired import Paired
 from ctpnet.inputs.transcriptome import housekeeping_places, is_whole_transcriptome
 from ctpnet.model.gene_view import GeneView
 from ctpnet.model.model import Model
-from ctpnet.stats.scores import MIN_ANTIBODY_COUNTS, usable_cells
+from ctpnet.stats.components import row_sums
+from ctpnet.stats.scores import MIN_ANTIBODY_COUNTS, has_enough_genes, usable_cells
 from ctpnet.training.profiles import Profile, profile_cells
 
 BLOCK_CELLS = 2048
@@ -25,6 +26,7 @@ SAMPLE_CELLS = 4000
 FEWEST_CELLS = 10
 DONOR_COLUMNS = ("donor", "donor_id", "patient", "patient_id")
 AGGREGATE_FOLD = 30
+MOST_FAILED_STAINS = 0.1
 FEWEST_SHARED_TO_MATCH = 8
 
 
@@ -42,6 +44,10 @@ class TrainingSet:
         The cells of `counts` that are in use, in increasing order.
     antibodies
         Those cells' counts for each protein, with clones added up. NaN is unmeasured.
+    fingerprints
+        A hash of the counts of every cell of `counts`, by which a later run knows it again.
+    donors
+        Each used cell's donor, or "" where it has none.
     """
 
     name: str
@@ -52,9 +58,11 @@ class TrainingSet:
     absent_genes: str
     rows: np.ndarray
     antibodies: pd.DataFrame
+    fingerprints: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
     donors: np.ndarray | None = None
     set_aside: dict[str, str] = field(default_factory=dict)
     n_aggregates: int = 0
+    n_poor: int = 0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -119,17 +127,19 @@ def sets_from(
             "wrongly, name their proteins with antibody_names."
         )
 
-    detected = np.concatenate([(block > 0).getnnz(axis=1) for block in counts.blocks()])
-    whole = absent_genes != "unmeasured"
-    usable = usable_cells(detected, antibodies.to_numpy(), whole_transcriptome=whole)
-    if usable.sum() < FEWEST_CELLS:
+    tallies = [((block > 0).getnnz(axis=1), row_sums(block)) for block in counts.blocks()]
+    detected, libraries = map(np.concatenate, zip(*tallies, strict=True))
+    studies = _studies(paired)
+    usable, aggregates = _judge_cells(detected, antibodies, studies, absent_genes != "unmeasured")
+    names, sizes = np.unique(studies[usable], return_counts=True)
+    if sizes.max(initial=0) < FEWEST_CELLS:
         raise InputError(
-            f"{paired.name} has {usable.sum()} cells with enough detected genes and at least "
-            f"{MIN_ANTIBODY_COUNTS} antibody counts; training needs {FEWEST_CELLS}. "
-            "Give more cells."
+            f"{paired.name} has {sizes.max(initial=0)} cells with enough detected genes and "
+            f"antibody counts; training needs {FEWEST_CELLS}. Give more cells."
         )
-    totals = antibodies.sum(axis=1).to_numpy()
-    aggregates = totals > AGGREGATE_FOLD * np.median(totals[usable])
+    if too_small := sorted(set(studies) - set(names[sizes >= FEWEST_CELLS])):
+        warn(f"Left out for having under {FEWEST_CELLS} usable cells: {first_few(too_small)}.")
+    facts = pd.DataFrame(np.column_stack([antibodies, detected, libraries.round()]))
     aside = panel[panel["kind"] != "protein"]
     everything = TrainingSet(
         name=paired.name,
@@ -140,22 +150,41 @@ def sets_from(
         absent_genes=absent_genes,
         rows=np.arange(len(usable)),
         antibodies=antibodies,
+        fingerprints=pd.util.hash_pandas_object(facts, index=False).to_numpy() >> 16,
         donors=_donors(paired, donor_key),
         set_aside=dict(zip(aside["antibody"], aside["kind"], strict=True)),
     )
-    studies, tissues = (_labels(counts, column) for column in ("study", "tissue"))
-    studies = np.full(len(usable), paired.name) if studies is None else studies
-    names = np.unique(studies[usable & ~aggregates]).tolist()
+    tissues = _labels(counts, "tissue")
     return [
         replace(
-            everything.subset(np.flatnonzero(usable & ~aggregates & (studies == study))),
+            everything.subset(np.flatnonzero(usable & (studies == study))),
             name=paired.name if len(names) == 1 else f"{paired.name}: {study}",
             study=study,
             tissue="" if tissues is None else ", ".join(np.unique(tissues[studies == study])),
             n_aggregates=int((aggregates & (studies == study)).sum()),
+            n_poor=int((~usable & ~aggregates & (studies == study)).sum()),
         )
-        for study in names
+        for study in names[sizes >= FEWEST_CELLS].tolist()
     ]
+
+
+def _judge_cells(
+    detected: np.ndarray, antibodies: pd.DataFrame, studies: np.ndarray, whole: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which cells are usable, and which are antibody aggregates, each by its study's standard."""
+    usable, aggregates = np.zeros((2, len(studies)), bool)
+    for study in np.unique(studies):
+        rows = studies == study
+        counts = antibodies[rows].to_numpy()
+        stained, totals = np.isfinite(counts).any(axis=1), np.nansum(counts, axis=1)
+        good = usable_cells(detected[rows], counts, whole_transcriptome=whole)
+        # In a small panel, few counts are what a negative cell looks like.
+        if (stained & (totals < MIN_ANTIBODY_COUNTS)).sum() > MOST_FAILED_STAINS * stained.sum():
+            good = stained & has_enough_genes(detected[rows], whole_transcriptome=whole)
+        bright = totals[good & (totals >= MIN_ANTIBODY_COUNTS)]
+        aggregates[rows] = totals > AGGREGATE_FOLD * (np.median(bright) if len(bright) else np.inf)
+        usable[rows] = good & ~aggregates[rows]
+    return usable, aggregates
 
 
 def without_repeats(sets: list[TrainingSet]) -> list[TrainingSet]:
@@ -189,6 +218,20 @@ def _donors(paired: Paired, donor_key: str | None) -> np.ndarray | None:
     return None
 
 
+def _studies(paired: Paired) -> np.ndarray:
+    studies = _labels(paired.counts, "study")
+    if studies is None or (studies == "").all():
+        return np.full(len(paired.antibodies), paired.name)
+    if (studies == "").any():
+        raise InputError(
+            f"The column 'study' of {paired.name} is empty for {(studies == '').sum():,} cells, "
+            "so they can be neither pooled nor held out fairly. Fill it in, or remove it."
+        )
+    return studies
+
+
 def _labels(counts: Counts, column: str) -> np.ndarray | None:
     values = counts.obs_column(column)
-    return None if values is None else np.asarray(values, dtype=object).astype(str)
+    return (
+        None if values is None else np.where(values.isna(), "", values.astype(object)).astype(str)
+    )

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctpnet.errors import InputError, first_few, warn
+from ctpnet.model.card import UNTESTED
 from ctpnet.model.intervals import Intervals
 from ctpnet.model.model import Model
 from ctpnet.training.calibration import calibrate_intervals, strangeness_threshold
@@ -17,6 +19,7 @@ from ctpnet.training.recipes import Recipe
 from ctpnet.training.sets import TrainingSet
 
 FEWEST_FOR_THRESHOLDS = 2000
+KEPT_FINGERPRINTS, FEWEST_KNOWN = 32, 2
 
 
 def train_model(
@@ -34,35 +37,83 @@ def train_model(
     options: dict[str, Any] = {"species": species, "init": init, "seed": seed, "device": device}
     model = fit(sets, recipe, **options)
     folds = 0 if folds is None and recipe.is_paper else folds
-    unit, planned = plan_folds(sets, folds, seed) if folds != 0 else ("", [])
-    trials: list[Trial] = []
-    for number, fold in enumerate(planned, start=1):
-        description = f"Grading, fold {number} of {len(planned)}"
-        stand_in = fit(fold.training, recipe, description=description, **options)
-        trials += filter(None, (try_model(stand_in, one, device) for one in fold.held_out))
-    validation = f"held-out {unit} (folds: {len(planned)})" if trials else None
-    write_card(model, sets, trials, init, name=name, seed=seed, validation=validation)
+    trials, validation = _hold_out(sets, recipe, folds, options) if folds != 0 else ([], None)
+    write_card(model, sets, trials, init, device, name=name, seed=seed, validation=validation)
+    untested = [n for n, entry in model.card["proteins"].items() if entry["grade"] == "untested"]
+    known = init.proteins if init else []
+    if hidden := [n for n in untested if n not in (*model.default_proteins, *known)]:
+        warn(
+            f"No held-out cells could grade {first_few(hidden)}, as happens to a protein that only "
+            "one study measured. Such proteins are given by name, or with proteins='all'."
+        )
     return model
 
 
+def _hold_out(
+    sets: list[TrainingSet], recipe: Recipe, folds: int | None, options: dict[str, Any]
+) -> tuple[list[Trial], str | None]:
+    """Predictions for cells that their model never saw, and a phrase that says which."""
+    seen = options["init"].card.get("fingerprints", []) if options["init"] else []
+    known = {
+        one.name
+        for one in sets
+        if np.isin(np.array(seen, np.uint64), one.fingerprints).sum() >= FEWEST_KNOWN
+    }
+    if known:
+        warn(f"init was trained on cells of {first_few(sorted(known))}, so they grade nothing.")
+    unit, planned = plan_folds(sets, folds, options["seed"])
+    trials: list[Trial] = []
+    n_folds = 0
+    for number, fold in enumerate(planned, start=1):
+        if not (held_out := [one for one in fold.held_out if one.name not in known]):
+            continue
+        description = f"Grading, fold {number} of {len(planned)}"
+        try:
+            stand_in = fit(fold.training, recipe, description=description, **options)
+            trials += [try_model(stand_in, one, options["device"]) for one in held_out]
+            n_folds += 1
+        except InputError as error:  # The model itself is trained, and must not be lost.
+            warn(f"Fold {number} grades nothing. {error}")
+    return trials, f"held-out {unit} (folds: {n_folds})" if trials else None
+
+
 def write_card(
-    model: Model, sets: list[TrainingSet], trials: list[Trial], init: Model | None, **facts: Any
+    model: Model,
+    sets: list[TrainingSet],
+    trials: list[Trial],
+    init: Model | None,
+    device: str,
+    **facts: Any,
 ) -> None:
     """Calibrate `model` from the trials, and complete its card."""
     taught = {name for entry in model.card["sets"] for name in entry["proteins"]}
     scores = held_out_scores(trials) if trials else pd.DataFrame()
     entries = {name: card_entry(name, scores, len(scores) > 0) for name in model.proteins}
-    if init is not None:
-        entries |= {n: dict(e) for n, e in init.card.get("proteins", {}).items() if n not in taught}
-    values = _imputed_training_cells(model, sets)
+    inherited = init.card.get("proteins", {}) if init else {}
+    entries |= {
+        name: dict(entry)
+        for name, entry in inherited.items()
+        if name not in scores.index.intersection(list(taught))
+    }
+    values = _imputed_training_cells(model, sets, device)
     for index, name in enumerate(model.proteins):
         if name in taught:
             studies = {entry["study"] for entry in model.card["sets"] if name in entry["proteins"]}
-            entries[name]["training_studies"] = len(studies)
+            before = UNTESTED | inherited.get(name, {})
+            entries[name]["training_studies"] = before["training_studies"] + len(studies)
             if entries[name]["grade"] != "poor":
-                entries[name]["threshold"] = positivity_threshold(values[:, index])
+                threshold = positivity_threshold(values[:, index])
+                entries[name]["threshold"] = before["threshold"] if threshold is None else threshold
     started_from = init and init.card.get("name", "unnamed")
     model.card = facts | {"started_from": started_from} | model.card | {"proteins": entries}
+    model.card["fingerprints"] = [
+        *(init.card.get("fingerprints", []) if init else []),
+        *(
+            mark
+            for one in sets
+            for mark in np.unique(one.fingerprints[one.rows])[:KEPT_FINGERPRINTS].tolist()
+        ),
+    ]
 
     model.intervals = calibrate_intervals(trials, model.proteins, sets) if trials else None
     if init is not None and init.intervals is not None:
@@ -72,9 +123,9 @@ def write_card(
         model.familiarity = replace(model.familiarity, threshold=threshold)
 
 
-def _imputed_training_cells(model: Model, sets: Sequence[TrainingSet]) -> np.ndarray:
+def _imputed_training_cells(model: Model, sets: Sequence[TrainingSet], device: str) -> np.ndarray:
     """Values of the cells with most counts, whose levels are least blurred by doubt."""
-    found = [predict_cells(model, one, one.sample().matrix(), strict=False) for one in sets]
+    found = [predict_cells(model, one, one.sample().matrix(), device, strict=False) for one in sets]
     values = np.concatenate([prediction.values for prediction in found])
     depth = np.concatenate([prediction.depth for prediction in found])
     return values[np.argsort(-depth)[: max(len(depth) // 3, FEWEST_FOR_THRESHOLDS)]]
