@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +31,8 @@ def main() -> None:
     parser.add_argument("--folds", type=int, help="default: one for each study")
     options = parser.parse_args()
 
+    # Many proteins are known from one study alone, and the card marks them as untested.
+    warnings.filterwarnings("ignore", "No held-out cells could grade")
     folder = Path(os.environ["CTPNET_DATA"], "paired")
     sources = pd.read_csv(folder / "SOURCES.tsv", sep="\t", index_col="file")
     human = sources[~sources["tissue"].str.startswith("MOUSE")].sort_index()

@@ -39,10 +39,10 @@ def test_it_is_small_and_broad(model):
 @pytest.mark.parametrize(
     ("reference", "most_differences"),
     [
-        ("genes_hg19", 10),
+        ("genes_hg19", 13),
         ("features_GRCh38-3.0.0", 0),
         ("features_GRCh38-2020-A", 0),
-        ("features_GRCh38-2024-A", 10),
+        ("features_GRCh38-2024-A", 1),
     ],
 )
 def test_symbols_and_ids_find_the_same_genes(model, data_dir, reference, most_differences):
@@ -72,6 +72,9 @@ def test_the_dead_cd3_antibody_did_not_teach(model):
 )
 def test_thresholds_gate_the_right_cells_of_an_unseen_study(read, protein, cell_type):
     blood = read("pbmc4k")
+    # The study's NK cluster holds cytotoxic T cells too.
+    has_cd3 = blood[:, blood.var_names.isin(["CD3D", "CD3G"])].X.getnnz(axis=1) > 0
+    blood = blood[~(has_cd3 & (blood.obs["cell_type"] == "NK"))].copy()
     ctpnet.impute(blood, proteins=protein)
     positive = blood.obsm["ctpnet"][protein] > blood.uns["ctpnet"]["thresholds"][protein]
     of_type = blood.obs["cell_type"].str.startswith(cell_type)

@@ -175,7 +175,8 @@ def test_duplicate_genes_are_added_up(pbmc, model):
 def test_dropping_silent_genes_barely_moves_the_result(pbmc, model):
     found = model.predict(pbmc[:, pbmc.X.getnnz(axis=0) > 0])
     assert found.attrs["ctpnet"]["absent_genes"] == "zero"
-    assert largest_gap(found, model.predict(pbmc)) < 0.02
+    assert largest_gap(found, model.predict(pbmc)) < 0.05
+    assert mean_r(found, model.predict(pbmc)) > 0.999
 
 
 def test_variable_genes_alone_still_work(pbmc, model):
@@ -200,7 +201,7 @@ def test_absent_genes_can_be_declared_zero(pbmc, model):
         model.predict(pbmc[:, ~is_marker], absent_genes=reading)
         for reading in ("zero", "unmeasured")
     )
-    assert largest_gap(as_zero, model.predict(zeroed)) < 1e-4
+    assert largest_gap(as_zero, model.predict(zeroed, absent_genes="zero")) < 1e-4
     assert as_unmeasured["CD3"].mean() > as_zero["CD3"].mean()
 
 

@@ -5,17 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 
 LEVEL = 0.8
-USUAL_DEPTH = 1000.0
-DEPTH_RANGE = (20.0, 5000.0)
+USUAL_COUNTS = 1000.0
+COUNTS_RANGE = (20.0, 10000.0)
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """Half-widths on the `clr` scale: one for each protein, widened for shallow cells."""
+    """Half-widths on the `clr` scale: one for each protein, widened for shallow cells.
+
+    Attributes
+    ----------
+    depth_exponent
+        For the counts in the network's genes: with fewer, the prediction is less certain.
+    library_exponent
+        For the cell's whole library: shallow studies tend to have noisy antibody counts too.
+    """
 
     half_widths: np.ndarray
     depth_exponent: float
+    library_exponent: float
 
-    def depth_factors(self, depth: np.ndarray) -> np.ndarray:
-        """`depth` is each cell's counts in the network's genes."""
-        return (depth.clip(*DEPTH_RANGE) / USUAL_DEPTH) ** -self.depth_exponent
+    def factors(self, depth: np.ndarray, library: np.ndarray) -> np.ndarray:
+        depth, library = (counts.clip(*COUNTS_RANGE) / USUAL_COUNTS for counts in (depth, library))
+        return depth**-self.depth_exponent * library**-self.library_exponent

@@ -29,6 +29,7 @@ class Prediction:
     bounds: dict[str, np.ndarray]
     embedding: np.ndarray
     depth: np.ndarray
+    library: np.ndarray
     strangeness: np.ndarray
     familiarity: np.ndarray
     flags: np.ndarray
@@ -83,7 +84,7 @@ class Predictor:
 
         bounds = {}
         if self._intervals:
-            factors = self._intervals.depth_factors(depth)[:, None]
+            factors = self._intervals.factors(depth, library)[:, None]
             half_widths = factors * self._intervals.half_widths[self._chosen]
             bounds = {"lower": values - half_widths, "upper": values + half_widths}
         values = self.rescale(values)
@@ -98,7 +99,7 @@ class Predictor:
         flags[familiarity < 0.5] = FLAGS.index("unfamiliar")
         flags[empty] = FLAGS.index("empty")
         return Prediction(
-            values, bounds, embedding.cpu().numpy(), depth, strangeness, familiarity, flags
+            values, bounds, embedding.cpu().numpy(), depth, library, strangeness, familiarity, flags
         )
 
     def rescale(self, clr: np.ndarray) -> np.ndarray:

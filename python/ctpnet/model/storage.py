@@ -129,6 +129,7 @@ def _description(model: Model) -> dict[str, Any]:
         "denoiser": model.denoiser,
         "strangeness_threshold": model.familiarity and model.familiarity.threshold,
         "depth_exponent": model.intervals and model.intervals.depth_exponent,
+        "library_exponent": model.intervals and model.intervals.library_exponent,
         "shallow_below": model.shallow_below,
         "card": model.card,
     }
@@ -166,5 +167,6 @@ def _assemble(facts: dict[str, Any], arrays: Arrays) -> Model:
     if "ceilings" in arrays:
         model.familiarity = Familiarity(arrays["ceilings"], facts["strangeness_threshold"])
     if "half_widths" in arrays:
-        model.intervals = Intervals(arrays["half_widths"], facts["depth_exponent"])
+        exponents = facts["depth_exponent"], facts["library_exponent"]
+        model.intervals = Intervals(arrays["half_widths"], *exponents)
     return model

@@ -1,5 +1,7 @@
 """Interval widths and the familiarity threshold, from predictions for held-out cells."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -12,7 +14,8 @@ from ctpnet.training.sets import TrainingSet
 
 DEPTH_EXPONENT_RANGE = (0.02, 0.5)
 # A protein's own evidence is blended with the typical width as if that came from this many sets.
-PRIOR_SETS = 0.5
+PRIOR_SETS = 2.0
+LIBRARY_EXPONENT = 0.2
 FAMILIAR_SHARE = 0.95
 
 
@@ -24,9 +27,10 @@ def calibrate_intervals(
     exponent = _depth_exponent(trials, full)
     if exponent is None:
         return None
-    unit = Intervals(np.ones(1), exponent)
+    across_studies = len({trial.study for trial in trials}) > 1
+    unit = Intervals(np.ones(1), exponent, LIBRARY_EXPONENT if across_studies else 0.0)
     errors = [
-        table.div(unit.depth_factors(trial.full.depth), axis=0)
+        table.div(unit.factors(trial.full.depth, trial.full.library), axis=0)
         for trial, table in zip(trials, full, strict=True)
     ]
     # The logarithm of the width that each set would need, proteins x sets.
@@ -39,7 +43,7 @@ def calibrate_intervals(
     widths *= _common_factor(ratios)
     # A protein that was never predicted well gets at least the whole spread of its staining.
     fallback = np.maximum(_spreads(sets).reindex(proteins).fillna(0), np.exp(typical))
-    return Intervals(widths.reindex(proteins).fillna(fallback).to_numpy(np.float32), exponent)
+    return replace(unit, half_widths=widths.reindex(proteins).fillna(fallback).to_numpy(np.float32))
 
 
 def strangeness_threshold(trials: list[Trial]) -> float:

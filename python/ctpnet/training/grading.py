@@ -17,6 +17,9 @@ HISTOGRAM_BINS, SMOOTHING_BINS = 100, 2.5
 DEEPEST_SHARE_OF_PEAK = 0.6
 LEAST_SHARE_OF_CELLS = 0.005
 LEAST_SEPARATION = 0.5
+NEAR = 0.15
+LEAST_EXPLAINED = 0.4
+LEAST_SHARE_OF_SETS = 0.25
 
 
 def held_out_scores(trials: list[Trial]) -> pd.DataFrame:
@@ -60,6 +63,18 @@ def card_entry(protein: str, scores: pd.DataFrame, anything_graded: bool) -> dic
     }
 
 
+def shared_threshold(by_set: list[np.ndarray]) -> float | None:
+    """Of the sets' typical thresholds, the one that fewest cells of any set lie near.
+
+    Pooling the sets instead would blur levels, or take a set of its own kind for one.
+    """
+    found = sorted(level for level in map(positivity_threshold, by_set) if level is not None)
+    if len(found) < LEAST_SHARE_OF_SETS * len(by_set):
+        return None
+    typical = found[len(found) // 4 : len(found) - len(found) // 4]
+    return min(typical, key=lambda at: sum(np.mean(abs(v - at) < NEAR) for v in by_set))
+
+
 def positivity_threshold(values: np.ndarray) -> float | None:
     """The valley that best parts two clear levels of a protein's imputed values, if it has them."""
     values = values[np.isfinite(values)]
@@ -74,6 +89,8 @@ def positivity_threshold(values: np.ndarray) -> float | None:
             continue
         lower_peak = min(density[:valley].max(), density[valley:].max())
         separation = values[above].mean() - values[~above].mean()
-        if density[valley] < DEEPEST_SHARE_OF_PEAK * lower_peak and separation >= LEAST_SEPARATION:
-            variance_between[round(threshold, 4)] = share * (1 - share) * separation**2
+        explained = share * (1 - share) * separation**2 / values.var()
+        is_deep = density[valley] < DEEPEST_SHARE_OF_PEAK * lower_peak
+        if is_deep and separation >= LEAST_SEPARATION and explained >= LEAST_EXPLAINED:
+            variance_between[round(threshold, 4)] = explained
     return max(variance_between, key=variance_between.__getitem__, default=None)

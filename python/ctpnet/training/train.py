@@ -1,6 +1,5 @@
 """From training sets to a graded, calibrated model."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +12,11 @@ from ctpnet.model.intervals import Intervals
 from ctpnet.model.model import Model
 from ctpnet.training.calibration import calibrate_intervals, strangeness_threshold
 from ctpnet.training.fit import fit
-from ctpnet.training.grading import card_entry, held_out_scores, positivity_threshold
+from ctpnet.training.grading import card_entry, held_out_scores, shared_threshold
 from ctpnet.training.holdout import Trial, plan_folds, predict_cells, try_model
 from ctpnet.training.recipes import Recipe
 from ctpnet.training.sets import TrainingSet
 
-FEWEST_FOR_THRESHOLDS = 2000
 KEPT_FINGERPRINTS, FEWEST_KNOWN = 32, 2
 
 
@@ -95,14 +93,16 @@ def write_card(
         for name, entry in inherited.items()
         if name not in scores.index.intersection(list(taught))
     }
-    values = _imputed_training_cells(model, sets, device)
+    imputed = [
+        predict_cells(model, one, one.sample().matrix(), device, strict=False) for one in sets
+    ]
     for index, name in enumerate(model.proteins):
         if name in taught:
             studies = {entry["study"] for entry in model.card["sets"] if name in entry["proteins"]}
             before = UNTESTED | inherited.get(name, {})
             entries[name]["training_studies"] = before["training_studies"] + len(studies)
             if entries[name]["grade"] != "poor":
-                threshold = positivity_threshold(values[:, index])
+                threshold = shared_threshold([found.values[:, index] for found in imputed])
                 entries[name]["threshold"] = before["threshold"] if threshold is None else threshold
     started_from = init and init.card.get("name", "unnamed")
     model.card = facts | {"started_from": started_from} | model.card | {"proteins": entries}
@@ -117,26 +117,20 @@ def write_card(
 
     model.intervals = calibrate_intervals(trials, model.proteins, sets) if trials else None
     if init is not None and init.intervals is not None:
-        model.intervals = _with_old_widths(model, init.intervals, taught)
+        model.intervals = _with_old_widths(model, init.intervals, taught, trials)
     if trials and model.familiarity is not None:
         threshold = max(model.familiarity.threshold, strangeness_threshold(trials))
         model.familiarity = replace(model.familiarity, threshold=threshold)
 
 
-def _imputed_training_cells(model: Model, sets: Sequence[TrainingSet], device: str) -> np.ndarray:
-    """Values of the cells with most counts, whose levels are least blurred by doubt."""
-    found = [predict_cells(model, one, one.sample().matrix(), device, strict=False) for one in sets]
-    values = np.concatenate([prediction.values for prediction in found])
-    depth = np.concatenate([prediction.depth for prediction in found])
-    return values[np.argsort(-depth)[: max(len(depth) // 3, FEWEST_FOR_THRESHOLDS)]]
-
-
-def _with_old_widths(model: Model, before: Intervals, taught: set[str]) -> Intervals:
-    """Proteins that fine-tuning did not teach keep their intervals."""
+def _with_old_widths(
+    model: Model, before: Intervals, taught: set[str], trials: list[Trial]
+) -> Intervals:
+    """Proteins that fine-tuning did not teach keep their intervals, and all keep their form."""
     n_new = len(model.proteins) - len(before.half_widths)
     widths = np.pad(before.half_widths, (0, n_new), mode="maximum")
-    if model.intervals is not None:
-        widths = np.where(
-            np.isin(model.proteins, list(taught)), model.intervals.half_widths, widths
-        )
-    return replace(before, half_widths=widths)
+    if (found := model.intervals) is not None:
+        cells = [(trial.full.depth, trial.full.library) for trial in trials]
+        ratio = np.median(np.hstack([found.factors(*c) / before.factors(*c) for c in cells]))
+        widths = np.where(np.isin(model.proteins, list(taught)), ratio * found.half_widths, widths)
+    return replace(before, half_widths=widths.astype(np.float32))
