@@ -72,7 +72,8 @@ def _trained(
     order = np.random.default_rng(seed).permutation(len(batches))
     validation, training = np.split(order, [max(len(order) // VALIDATION_EVERY, 1)])
     with scvi_session(seed) as scvi, _numpy_seeded(seed):
-        cells = AnnData(rna.astype(np.float32), obsm={"proteins": proteins.astype(np.float32)})
+        cells = AnnData(rna.astype(np.float32))
+        cells.obsm["proteins"] = proteins.astype(np.float32)
         cells.obs["batch"] = batches.astype(str)
         scvi.model.TOTALVI.setup_anndata(cells, "proteins", batch_key="batch")
         model = scvi.model.TOTALVI(cells, **layout)

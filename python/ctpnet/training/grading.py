@@ -69,7 +69,7 @@ def shared_threshold(by_set: list[np.ndarray]) -> float | None:
     Pooling the sets instead would blur levels, or take a set of its own kind for one.
     """
     found = sorted(level for level in map(positivity_threshold, by_set) if level is not None)
-    if len(found) < LEAST_SHARE_OF_SETS * len(by_set):
+    if not found or len(found) < LEAST_SHARE_OF_SETS * len(by_set):
         return None
     typical = found[len(found) // 4 : len(found) - len(found) // 4]
     return min(typical, key=lambda at: sum(np.mean(abs(v - at) < NEAR) for v in by_set))

@@ -93,8 +93,10 @@ def write_card(
         for name, entry in inherited.items()
         if name not in scores.index.intersection(list(taught))
     }
+    # Thresholds are not worth a second denoising.
+    gated = [] if model.denoiser else sets
     imputed = [
-        predict_cells(model, one, one.sample().matrix(), device, strict=False) for one in sets
+        predict_cells(model, one, one.sample().matrix(), device, strict=False) for one in gated
     ]
     for index, name in enumerate(model.proteins):
         if name in taught:
