@@ -55,6 +55,7 @@ start_interface <- function() {
 import_interface <- function() {
   config <- start_python()
   require_python_modules(config$python)
+  preload_torch_libraries()
   folder <- system.file("python", package = "cTPnet")
   if (!dir.exists(file.path(folder, "ctpnet"))) {
     refuse(
@@ -115,6 +116,17 @@ require_python_modules <- function(executable, requirements = python_requirement
       paste(shQuote(requirements[!met]), collapse = " "),
       class = "ctpnet_setup_error"
     )
+  }
+}
+
+# conda's torch opens its libraries through a link, from where it finds MKL only if the program is
+# conda's own python. Opened by their real path, they find it under R too.
+preload_torch_libraries <- function() {
+  torch <- dirname(reticulate::import("importlib.util")$find_spec("torch")$origin)
+  link <- file.path(torch, "lib", "libtorch_global_deps.so")
+  if (file.exists(link) && nzchar(Sys.readlink(link))) {
+    ctypes <- reticulate::import("ctypes")
+    ctypes$CDLL(normalizePath(link), mode = ctypes$RTLD_GLOBAL)
   }
 }
 

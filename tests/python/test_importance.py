@@ -100,7 +100,7 @@ def test_another_labs_offsets_and_panel_do_not_change_the_truth():
 
 @pytest.mark.parametrize("measured", [True, False])
 def test_lineage_genes_rank_at_the_top(pbmc, measured):
-    scores = importance(pbmc, proteins=list(LINEAGES), measured=measured, rounds=150, max_cells=64)
+    scores = importance(pbmc, proteins=list(LINEAGES), measured=measured, rounds=300, max_cells=128)
     assert set(scores.attrs["ctpnet"]["scored_by"].values()) == {
         "error" if measured else "prediction"
     }

@@ -24,6 +24,8 @@ def call(weights=None):
     counts = scipy.sparse.csr_matrix(numpy.random.default_rng(0).poisson(2, (30, 5)) + 1.0)
     return run_saverx(counts, list("abcde"), numpy.arange(5), pretrained=weights)[0]
 """
+# A shell starts its background jobs with Ctrl-C ignored.
+HEEDS_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
 R_HOST = """
 library(reticulate)
 py_run_string(Sys.getenv("CALL"))
@@ -134,7 +136,9 @@ def test_options_are_passed_on_as_text_and_failures_come_back(scratch, tmp_path)
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_leaves_no_process_or_folder(scratch, hanging, stop):
     weights, processes = hanging
-    with subprocess.Popen([sys.executable, "-c", f"{CALL}call(sys.argv[1])", weights]) as python:
+    with subprocess.Popen(
+        [sys.executable, "-c", f"{HEEDS_CTRL_C}{CALL}call(sys.argv[1])", weights]
+    ) as python:
         try:
             wait_for_start(processes)
             python.send_signal(stop)
