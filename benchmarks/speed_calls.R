@@ -33,7 +33,8 @@ tiled_antibodies <- function(cells) {
 
 peak_bytes <- function() {
   usage <- reticulate::import("resource")
-  usage$getrusage(usage$RUSAGE_SELF)$ru_maxrss * if (Sys.info()[["sysname"]] == "Darwin") 1 else 1024
+  unit <- if (Sys.info()[["sysname"]] == "Darwin") 1 else 1024
+  usage$getrusage(usage$RUSAGE_SELF)$ru_maxrss * unit
 }
 
 invisible(suppressWarnings(RunCTPnet(tiled_counts(100L), verbose = FALSE)))
