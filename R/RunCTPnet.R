@@ -53,7 +53,7 @@ RunCTPnet <- function(object, model = NULL, proteins = NULL, assay = NULL, layer
   result <- impute(
     rna_source(object, assay, layer, values), model, key_added, verbose,
     proteins = python_list(proteins), absent_genes = absent_genes, scale = scale,
-    intervals = intervals, device = device
+    intervals = intervals, device = device, embedding = details || is_container(object)
   )
   if (is_container(object)) {
     return(store_result(object, result, key_added))
@@ -66,10 +66,12 @@ impute <- function(source, model, key_added, verbose, ...) {
   if (verbose) message(found$summary)
   proteins <- as_table(found$proteins)
   names <- list(proteins$protein, source$cells)
-  dimensions <- paste0(tolower(key_added), "dim_", seq_len(ncol(found$embedding)))
   # Named in place, since these matrices are large.
   dimnames(found$values) <- names
-  dimnames(found$embedding) <- list(source$cells, dimensions)
+  if (!is.null(found$embedding)) {
+    dimensions <- paste0(tolower(key_added), "dim_", seq_len(ncol(found$embedding)))
+    dimnames(found$embedding) <- list(source$cells, dimensions)
+  }
   c(
     found["values"], lapply(found$bounds, `dimnames<-`, names), found["embedding"],
     list(

@@ -45,7 +45,10 @@ cTPnet <- function(data, data_type = "Seurat2", model_file_path = NULL, dprotein
   model <- original_model(model_file_path, genes)
   data <- checked_object(data)
   require_room(data, "cTPnet", replaceable = TRUE)
-  result <- impute(rna_source(data, ...), model, "cTPnet", TRUE, proteins = as.list(panel))
+  result <- impute(
+    rna_source(data, ...), model, "cTPnet", TRUE,
+    proteins = as.list(panel), embedding = is_container(data)
+  )
   names <- ifelse(panel %in% names(original_spellings), original_spellings[panel], panel)
   if (is_container(data)) {
     rownames(result$values) <- names

@@ -50,14 +50,14 @@ def call(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     return outcome | {"warnings": list(dict.fromkeys(str(w.message) for w in for_users))}
 
 
-def impute(source: Source, model: Any, **options: Any) -> dict[str, Any]:
+def impute(source: Source, model: Any, embedding: bool, **options: Any) -> dict[str, Any]:
     imputation = Imputation(_model(model), _counts(source), **options)
     rows, record = imputation.collect(), imputation.record()
     flags = rows.obs["ctpnet_flag"].cat
     return {
         "values": rows.values.T,
         "bounds": {name: bound.T for name, bound in rows.layers.items()},
-        "embedding": rows.obsm["X_ctpnet"],
+        "embedding": rows.obsm["X_ctpnet"] if embedding else None,
         "familiarity": rows.obs["ctpnet_familiarity"].to_numpy(),
         "flags": {"codes": flags.codes.to_numpy() + 1, "levels": list(flags.categories)},
         "proteins": imputation.protein_notes().rename_axis("protein").reset_index(),
