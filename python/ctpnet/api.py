@@ -6,6 +6,7 @@ from typing import Any
 
 from anndata import AnnData
 
+from ctpnet.errors import whole_number
 from ctpnet.inputs.counts import open_counts, rna_modality
 from ctpnet.model.imputation import Imputation
 from ctpnet.model.model import Model
@@ -169,7 +170,7 @@ def train(
         The same seed and data give the same model on the same machine.
     """
     from ctpnet.training.opening import open_sets
-    from ctpnet.training.recipes import choose_recipe, whole_number
+    from ctpnet.training.recipes import choose_recipe
     from ctpnet.training.train import train_model
 
     start = None if init is None else as_model(init)

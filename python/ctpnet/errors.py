@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection
+from numbers import Real
 
 
 class InputError(ValueError):
@@ -30,6 +31,15 @@ def require_key(key: object) -> None:
     """A name for results in an AnnData. A slash would make it impossible to save."""
     if not isinstance(key, str) or not key or "/" in key:
         raise InputError(f"key_added must be a name with no slash, not {key!r}.")
+
+
+def whole_number(option: str, value: float | None, *, least: int) -> int | None:
+    """R passes whole numbers as floats."""
+    if value is None:
+        return None
+    if not isinstance(value, Real) or value % 1 != 0 or value < least:
+        raise InputError(f"{option} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
 
 
 def first_few(names: Collection[object], limit: int = 5) -> str:

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from ctpnet.denoising.memory import empty_result, require_memory
-from ctpnet.errors import InputError, first_few, require_choice
+from ctpnet.errors import InputError, first_few, require_choice, whole_number
 from ctpnet.runtime import choose_device
 
 METHODS = ("native", "saverx", "scvi")
@@ -82,9 +81,7 @@ def check_options(method: str, options: dict[str, Any]) -> None:
             f"Its options are {', '.join(OPTIONS[method])}."
         )
     for name in ("cores", "epochs"):
-        value = options.get(name)
-        if value is not None and not _is_whole(value, least=1):
-            raise InputError(f"{name} must be a whole number, 1 or more, not {value!r}.")
+        whole_number(name, options.get(name), least=1)
 
 
 def fit(
@@ -98,8 +95,7 @@ def fit(
     **options: Any,
 ) -> Denoised:
     """Run a method up to the point where its values can be read."""
-    if not _is_whole(seed, least=0):
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    seed = whole_number("seed", seed, least=0) or 0
     counts = csr_matrix(counts)
     keep = _columns(keep, counts.shape[1])
     libraries = _libraries(counts, genes)
@@ -108,7 +104,7 @@ def fit(
     options = {name: value for name, value in options.items() if value is not None}
     record = {
         "method": method,
-        "seed": int(seed),
+        "seed": seed,
         "options": {name: str(value) for name, value in options.items()},
         "library_size": float(libraries[rows].mean()),
         "empty_cells": len(libraries) - len(rows),
@@ -117,7 +113,7 @@ def fit(
         from ctpnet.denoising.native import NativeDenoiser
 
         native = NativeDenoiser(
-            counts, genes, libraries, keep, seed=int(seed), device=chosen, **options
+            counts, genes, libraries, keep, seed=seed, device=chosen, **options
         )
         return Denoised(native.fill, record | native.record)
 
@@ -129,13 +125,13 @@ def fit(
             f"On {len(rows):,} cells x {counts.shape[1]:,} genes, the original SAVER-X",
             "Use the method 'native', or give it fewer cells or genes.",
         )
-        values, details = run_saverx(counts[rows], genes, keep, seed=int(seed), **options)
+        values, details = run_saverx(counts[rows], genes, keep, seed=seed, **options)
     else:
         from ctpnet.external.scvi import scvi_expression
 
         values = empty_result(len(rows), len(keep))
         details = scvi_expression(
-            counts[rows], keep, values, seed=int(seed), device=chosen, **options
+            counts[rows], keep, values, seed=seed, device=chosen, **options
         )
         values *= record["library_size"]
 
@@ -144,10 +140,6 @@ def fit(
         result[rows[first:last] - start] = values[first:last]
 
     return Denoised(fill, record | details)
-
-
-def _is_whole(value: Any, least: int) -> bool:
-    return isinstance(value, Real) and float(value) >= least and float(value).is_integer()
 
 
 def _columns(keep: np.ndarray | None, genes: int) -> np.ndarray:

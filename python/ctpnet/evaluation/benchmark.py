@@ -9,14 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from ctpnet.errors import InputError, require_choice
+from ctpnet.errors import InputError, require_choice, whole_number
 from ctpnet.evaluation.cohorts import open_cohorts
 from ctpnet.evaluation.methods import choose_methods
 from ctpnet.evaluation.runs import Runner, load_runs
 from ctpnet.evaluation.scenarios import SCENARIOS, Design
 from ctpnet.evaluation.tables import head_to_head, score_runs, summarize
 from ctpnet.runtime import choose_device, progress
-from ctpnet.training.recipes import whole_number
 from ctpnet.training.sets import FEWEST_CELLS
 
 __all__ = ["benchmark", "head_to_head", "load_runs", "score_runs", "summarize"]

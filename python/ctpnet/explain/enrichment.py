@@ -9,13 +9,12 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import false_discovery_control, hypergeom
 
-from ctpnet.errors import InputError, first_few
+from ctpnet.errors import InputError, first_few, whole_number
 from ctpnet.inputs.antibodies import protein_name
 from ctpnet.inputs.features import Features
 from ctpnet.inputs.genes import Gene, GeneMatcher
 from ctpnet.inputs.species import detect_species
 from ctpnet.inputs.text_files import read_lines
-from ctpnet.training.recipes import whole_number
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ctpnet.errors import InputError, first_few
+from ctpnet.errors import InputError, first_few, whole_number
 from ctpnet.explain.cells import (
     FEWEST_CELLS,
     cells_of_type,
@@ -26,7 +26,6 @@ from ctpnet.model.gene_view import GeneView
 from ctpnet.model.model import Model
 from ctpnet.model.storage import as_model
 from ctpnet.runtime import choose_device, full_precision, map_in_threads, progress
-from ctpnet.training.recipes import whole_number
 
 POOL_CELLS = 5000
 FEWEST_SETS = 4

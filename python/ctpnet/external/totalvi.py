@@ -8,7 +8,7 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from ctpnet.errors import InputError
+from ctpnet.errors import whole_number
 from ctpnet.external.scvi import scvi_session, train_quietly
 from ctpnet.runtime import choose_device
 
@@ -65,8 +65,7 @@ def _trained(
     device: str,
     **layout: Any,
 ) -> Iterator[tuple[Any, dict[str, Any]]]:
-    if epochs is not None and not (isinstance(epochs, int | np.integer) and epochs > 0):
-        raise InputError(f"epochs must be a whole number above 0, or None, not {epochs!r}.")
+    epochs = whole_number("epochs", epochs, least=1)
     chosen = choose_device(device)
     # scvi-tools would draw this split from a seed that is global.
     order = np.random.default_rng(seed).permutation(len(batches))
@@ -80,7 +79,7 @@ def _trained(
         train_quietly(
             model,
             chosen,
-            max_epochs=None if epochs is None else int(epochs),
+            max_epochs=epochs,
             external_indexing=[training, validation, order[:0]],
             # Batch normalisation fails on a last batch of a single cell.
             batch_size=next(size for size in range(256, 512) if len(training) % size != 1),

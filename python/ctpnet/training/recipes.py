@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Real
 
 from ctpnet.denoising.methods import METHODS
-from ctpnet.errors import InputError, require_choice
+from ctpnet.errors import InputError, require_choice, whole_number
 from ctpnet.model.model import Model
 from ctpnet.model.network import PAPER_LAYOUT, Layout
 
@@ -110,12 +109,3 @@ def choose_recipe(
         epochs=whole_number("epochs", epochs, least=1) or recipe.epochs,
         exclude_genes=excluded,
     )
-
-
-def whole_number(option: str, value: float | None, *, least: int) -> int | None:
-    """R passes whole numbers as floats."""
-    if value is None:
-        return None
-    if not isinstance(value, Real) or value % 1 != 0 or value < least:
-        raise InputError(f"{option} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)
