@@ -5,24 +5,24 @@ from scipy import sparse
 
 from ctpnet.stats.components import keep_entries, scale_rows, with_values
 
-HIDDEN_SHARE = 0.4
 BORROWED_LIST_SHARE = 0.5
 FEWEST_BORROWED_GENES = 150
 LEAST_DEPTH = 0.15
 OTHER_PROTOCOL_SHARE = 0.85
-CAPTURE_SPREAD = 0.85
 MOST_FLATTENING = 0.7
 RARE_SHARE, TYPICAL_SHARE, USUAL_GENES = 1e-4, 3e-4, 4000
 MOST_AMPLIFICATION = 3.0
 LARGEST_FRACTION = 0.999  # Rounding at random must leave whole numbers as they are.
 
 
-def hide_genes(measured: np.ndarray, lists: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def hide_genes(
+    measured: np.ndarray, lists: np.ndarray, share: float, rng: np.random.Generator
+) -> np.ndarray:
     """Which genes each group keeps: a random share, or the list that some other set measured.
 
     Borrowed lists let proteins that were taught on a few genes work on whole transcriptomes.
     """
-    kept = measured & (rng.random(measured.shape, np.float32) >= HIDDEN_SHARE)
+    kept = measured & (rng.random(measured.shape, np.float32) >= share)
     if len(lists):
         borrowed = measured & lists[rng.integers(len(lists), size=len(measured))]
         borrows = rng.random(len(measured)) < BORROWED_LIST_SHARE
@@ -31,13 +31,15 @@ def hide_genes(measured: np.ndarray, lists: np.ndarray, rng: np.random.Generator
     return kept
 
 
-def vary_capture(shares: np.ndarray, n_groups: int, rng: np.random.Generator) -> np.ndarray:
+def vary_capture(
+    shares: np.ndarray, n_groups: int, spread: float, rng: np.random.Generator
+) -> np.ndarray:
     """How well each group's imagined protocol captures each gene, relative to the real one.
 
     Genes vary at random, and abundant ones fade as they do when the cytoplasm is lost.
     """
     abundance = np.log((shares * (len(shares) / USUAL_GENES) + RARE_SHARE) / TYPICAL_SHARE)
-    logs = CAPTURE_SPREAD * rng.standard_normal((n_groups, len(shares)), np.float32)
+    logs = spread * rng.standard_normal((n_groups, len(shares)), np.float32)
     logs -= MOST_FLATTENING * rng.random((n_groups, 1), np.float32) * abundance
     return np.exp(logs * (rng.random((n_groups, 1)) < OTHER_PROTOCOL_SHARE))
 

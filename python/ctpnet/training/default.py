@@ -9,6 +9,7 @@ from torch import Tensor
 from ctpnet.model.encoding import Encoding
 from ctpnet.model.network import Network
 from ctpnet.training.augmentation import hide_genes, resequence, vary_capture
+from ctpnet.training.component_adam import ComponentAdam, rna_components
 from ctpnet.training.muon import Muon
 from ctpnet.training.objective import Objective
 from ctpnet.training.pool import Pool
@@ -18,8 +19,9 @@ VIEWS = 2
 STEPS_PER_ROUND = 50
 WARM_UP = 0.08
 WEIGHT_DECAY = 0.05
+BETAS = (0.9, 0.98)
 # Multiples of the recipe's learning rate.
-FIRST_LAYER_RATE, HIDDEN_RATE, SET_TERMS_RATE = 2.0, 7.0, 5.0
+COMPONENT_RATE, HIDDEN_RATE, SET_TERMS_RATE = 25.0, 7.0, 5.0
 CELLS_POWER, PANEL_POWER = 0.5, 0.4
 MEMORY_WEIGHT = 3.0
 
@@ -44,20 +46,21 @@ class DefaultCourse:
         weights = pool.sizes**CELLS_POWER * np.array(list(map(len, pool.panels))) ** PANEL_POWER
         self._cumulative = np.cumsum(weights) / weights.sum()
         self._gene_lists = pool.measured[pool.measured.mean(axis=1) < 0.9]
-        steps = recipe.steps_for(int(pool.starts[-1]))
+        steps = recipe.steps_for(*pool.counts.shape)
         self.steps_per_round = min(STEPS_PER_ROUND, steps)
         self.rounds = round(steps / self.steps_per_round)
         self.optimisers = self._optimisers(recipe.learning_rate)
 
-    def next_loss(self) -> Tensor:
+    def next_loss(self, done: float) -> Tensor:
         pool, rng, n_groups = self._pool, self._rng, self._recipe.groups
         # Evenly spaced draws give every batch about the same mix of sets.
         sets = np.searchsorted(self._cumulative, (np.arange(n_groups) + rng.random()) / n_groups)
         sets = sets.clip(max=len(pool.sizes) - 1)
         cells = rng.integers(pool.sizes[sets, None], size=(n_groups, self._recipe.group_cells))
 
-        kept = hide_genes(pool.measured[np.tile(sets, VIEWS)], self._gene_lists, rng)
-        capture = kept * vary_capture(self._shares, len(kept), rng)
+        restraint, measured = self._recipe.restraint, pool.measured[np.tile(sets, VIEWS)]
+        kept = hide_genes(measured, self._gene_lists, restraint.hidden_share_at(done), rng)
+        capture = kept * vary_capture(self._shares, len(kept), restraint.capture_spread, rng)
         counts = pool.take(np.tile((pool.starts[sets, None] + cells).ravel(), VIEWS))
         expression = self._encoding.encode(resequence(counts, capture, rng), kept)
 
@@ -84,11 +87,11 @@ class DefaultCourse:
         """The schedule ends at a rate of 0, and the last round is the one kept."""
 
     def _optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
-        network = self._network
+        network, restraint = self._network, self._recipe.restraint
         hidden = [weight for weight in network.shared.parameters() if weight.ndim == 2]
         apart = {id(weight) for weight in (network.first, *hidden)}
         groups: list[dict[str, Any]] = [
-            {"params": [network.first], "lr": rate * FIRST_LAYER_RATE},
+            {"params": [network.first], "lr": rate * restraint.first_rate},
             {"params": [weight for weight in network.parameters() if id(weight) not in apart]},
             {
                 "params": self._objective.parameters(),
@@ -96,7 +99,11 @@ class DefaultCourse:
                 "weight_decay": 0,
             },
         ]
-        return [
-            torch.optim.AdamW(groups, rate, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True),
+        optimisers = [
+            torch.optim.AdamW(groups, rate, BETAS, weight_decay=WEIGHT_DECAY, fused=True),
             Muon(hidden, rate * HIDDEN_RATE, WEIGHT_DECAY),
         ]
+        if restraint.components:
+            basis = rna_components(self._pool, self._encoding, restraint.components)
+            optimisers.append(ComponentAdam(network.first, basis, rate * COMPONENT_RATE, BETAS))
+        return optimisers

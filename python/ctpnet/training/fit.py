@@ -1,6 +1,7 @@
 """Training sets in, one trained model out."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ctpnet.training.default import DefaultCourse
 from ctpnet.training.finishing import learn_familiarity, set_levels, weigh_genes
 from ctpnet.training.loop import Course, run
 from ctpnet.training.paper import PaperCourse
-from ctpnet.training.recipes import Recipe
+from ctpnet.training.recipes import ONE_STUDY, Recipe
 from ctpnet.training.sets import TrainingSet
 from ctpnet.training.start import start_anew, start_from
 
@@ -31,6 +32,8 @@ def fit(
 ) -> Model:
     """A model that has seen only these cells. Grading and calibrating need held-out ones."""
     sets = without_dead_antibodies(sets, species)
+    if init is None and len({one.study for one in sets}) == 1:
+        recipe = replace(recipe, restraint=ONE_STUDY)
     model, pool = (
         start_anew(sets, recipe, species, seed) if init is None else start_from(init, sets, seed)
     )

@@ -21,11 +21,11 @@ class Course(Protocol):
     @property
     def optimisers(self) -> Sequence[torch.optim.Optimizer]: ...
 
-    def next_loss(self) -> Tensor:
-        """The loss on the next batch."""
+    def next_loss(self, done: float) -> Tensor:
+        """The loss on the next batch, when this share of the steps is done."""
 
     def rate(self, done: float) -> float:
-        """The share of the full learning rate, when this share of the steps is done."""
+        """The share of the full learning rate at that point."""
 
     def validation_loss(self) -> float | None:
         """The loss on cells that are not trained on, if the recipe chooses a round by it."""
@@ -42,12 +42,14 @@ def run(network: Network, course: Course, description: str) -> dict[str, list[fl
         for first in range(0, total, course.steps_per_round):
             losses = []
             for step in range(first, first + course.steps_per_round):
+                done = (step + 0.5) / total
                 for group, full_rate in zip(groups, full_rates, strict=True):
-                    group["lr"] = full_rate * course.rate((step + 0.5) / total)
-                loss = course.next_loss()
+                    group["lr"] = full_rate * course.rate(done)
+                loss = course.next_loss(done)
                 loss.backward()
                 for optimiser in course.optimisers:
                     optimiser.step()
+                for optimiser in course.optimisers:  # Only now, since two may read one gradient.
                     optimiser.zero_grad()
                 losses.append(loss.detach())
                 bar.update()

@@ -40,7 +40,7 @@ class PaperCourse:
         self.steps_per_round = ceil(len(training) / recipe.group_cells)
         self.optimisers = [torch.optim.Adam(network.parameters(), recipe.learning_rate, fused=True)]
 
-    def next_loss(self) -> Tensor:
+    def next_loss(self, done: float) -> Tensor:
         return self._errors(next(self._batches)).mean()
 
     def rate(self, done: float) -> float:

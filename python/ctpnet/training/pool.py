@@ -13,6 +13,7 @@ from ctpnet.stats.components import ColumnMover
 from ctpnet.training.sets import TrainingSet
 
 MOST_ENTRIES_IN_MEMORY = 100_000_000
+SAMPLE_CELLS = 2000
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,14 @@ class Pool:
         )
         return taken
 
-    def sample_of(self, index: int, size: int = 2000) -> np.ndarray:
+    def sample_of(self, index: int, size: int = SAMPLE_CELLS) -> np.ndarray:
         """Evenly spaced cells of one set, counted from its first."""
         return np.unique(np.linspace(0, self.sizes[index] - 1, size).astype(int))
 
-    def encoded_sample(self, index: int, encoding: Encoding) -> tuple[np.ndarray, Expression]:
-        cells = self.sample_of(index)
+    def encoded_sample(
+        self, index: int, encoding: Encoding, size: int = SAMPLE_CELLS
+    ) -> tuple[np.ndarray, Expression]:
+        cells = self.sample_of(index, size)
         return cells, encoding.encode(self.take(self.starts[index] + cells), self.measured[[index]])
 
     def targets(self, sets: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -8,6 +8,49 @@ from ctpnet.errors import InputError, require_choice, whole_number
 from ctpnet.model.model import Model
 from ctpnet.model.network import PAPER_LAYOUT, Layout
 
+MOST_GENES, SHORT_GENE_LIST = 4000, 640
+
+
+@dataclass(frozen=True)
+class Restraint:
+    """What keeps the default recipe from learning its training cells' noise and protocol.
+
+    Attributes
+    ----------
+    first_spread, first_rate
+        The first layer's random start, and its multiple of the learning rate.
+    components
+        The first layer learns quickly along this many principal components of the RNA.
+    hidden_share, fading
+        The share of genes that a view hides, and the last share of steps over which that ends.
+    capture_spread
+        How much, as a log, a gene's capture varies between imagined protocols.
+    """
+
+    first_spread: float
+    first_rate: float
+    components: int
+    hidden_share: float
+    fading: float
+    capture_spread: float
+
+    def hidden_share_at(self, done: float) -> float:
+        return self.hidden_share * (min(1, (1 - done) / self.fading) if self.fading else 1)
+
+
+MANY_STUDIES = Restraint(
+    first_spread=0.06, first_rate=2, components=0, hidden_share=0.4, fading=0, capture_spread=0.85
+)
+# With no other study to contradict it, a free first layer learns single cells by their rare genes.
+ONE_STUDY = Restraint(
+    first_spread=0.018,
+    first_rate=0.4,
+    components=50,
+    hidden_share=0.5,
+    fading=0.25,
+    capture_spread=0.55,
+)
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -20,8 +63,8 @@ class Recipe:
     n_genes
         How many genes the network reads. The paper's recipe reads all expressed ones.
     steps
-        Updates of the weights; None follows the number of cells. The paper's recipe counts
-        `epochs` instead.
+        Updates of the weights; None follows the numbers of cells and genes. The paper's recipe
+        counts `epochs` instead.
     groups, group_cells
         A batch holds this many groups, each of this many cells of one set.
     """
@@ -37,14 +80,16 @@ class Recipe:
     epochs: int = 0
     denoiser: str | None = None
     exclude_genes: tuple[str, ...] = ()
+    restraint: Restraint = MANY_STUDIES
 
     @property
     def is_paper(self) -> bool:
         return self.name == "paper"
 
-    def steps_for(self, n_cells: int) -> int:
-        """From 300 to 2,400: on few cells, longer training only learns their noise."""
-        return self.steps or int(min(max(n_cells**0.5 / 5, 6), 48)) * 50
+    def steps_for(self, n_cells: int, n_genes: int = MOST_GENES) -> int:
+        """From 300 to 2,400: with few cells for each gene, longer training only learns noise."""
+        evidence = n_cells * MOST_GENES / max(n_genes, SHORT_GENE_LIST)
+        return self.steps or int(min(max(evidence**0.5 / 5, 6), 48)) * 50
 
 
 DEFAULT = Recipe(
@@ -54,7 +99,7 @@ DEFAULT = Recipe(
     learning_rate=3e-3,
     groups=16,
     group_cells=16,
-    n_genes=4000,
+    n_genes=MOST_GENES,
 )
 FINE_TUNING = replace(DEFAULT, learning_rate=6e-4)
 PAPER = Recipe(

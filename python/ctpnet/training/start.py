@@ -22,7 +22,6 @@ from ctpnet.training.recipes import Recipe
 from ctpnet.training.sets import TrainingSet
 
 FEWEST_GENES = 5
-FIRST_LAYER_SPREAD = 0.06
 HEAD_SHRINKAGE = 0.3
 FIRST_OWN_GAIN = 0.05
 RIDGE_PENALTY = 200.0
@@ -64,7 +63,7 @@ def start_anew(
         encoding = replace(encoding, means=_usual_expression(sets, pool, encoding))
         own_matrix = _own_gene_matrix(symbols[: len(places)], proteins, species)
         network = Network(recipe.layout, len(places), len(proteins), own_matrix, seed)
-        _scale_for_unit_input(network, seed)
+        _scale_for_unit_input(network, recipe.restraint.first_spread, seed)
         shared = proteins
     model = Model(
         network=network,
@@ -156,9 +155,9 @@ def _own_gene_matrix(genes: pd.Index, proteins: list[str], species: str) -> spar
 
 
 @torch.no_grad()
-def _scale_for_unit_input(network: Network, seed: int) -> None:
+def _scale_for_unit_input(network: Network, spread: float, seed: int) -> None:
     """torch's defaults suit inputs of unit variance, where ours have unit length."""
-    network.first.normal_(0, FIRST_LAYER_SPREAD, generator=torch.Generator().manual_seed(seed))
+    network.first.normal_(0, spread, generator=torch.Generator().manual_seed(seed))
     network.first_bias.zero_()
     network.heads.weight.mul_(HEAD_SHRINKAGE)
     network.shared_own_gain.fill_(FIRST_OWN_GAIN)
