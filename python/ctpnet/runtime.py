@@ -1,11 +1,14 @@
-"""The device and threads to compute on, and progress bars."""
+"""The device, threads and memory to compute with, and progress bars."""
 
+import ctypes
+import os
+import platform
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import torch
@@ -15,6 +18,9 @@ from ctpnet.errors import InputError
 
 QUIET_SECONDS = 2.0
 MOST_THREADS = 8
+# For glibc's mallopt, with the values that glibc itself rises to in an ordinary process.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+ALLOCATOR_LIMITS = {M_TRIM_THRESHOLD: 2**26, M_MMAP_THRESHOLD: 2**25}
 
 Result = TypeVar("Result")
 
@@ -71,6 +77,14 @@ def map_in_threads(
                 yield running.popleft().result()
     finally:
         torch.set_num_threads(allowed)
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Dask has its workers hand every freed array back to the system, which halves our speed."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for parameter, limit in ALLOCATOR_LIMITS.items():
+            ctypes.CDLL(None).mallopt(parameter, limit)
 
 
 def progress(total: int, description: str, unit: str) -> tqdm:

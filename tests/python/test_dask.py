@@ -1,6 +1,7 @@
 """Dask gives the same numbers as one process, on a real cluster too, and when a worker dies."""
 
 import os
+import platform
 import re
 import signal
 import socket
@@ -187,6 +188,21 @@ def test_workers_read_and_write(client, store, expected, tmp_path, monkeypatch, 
     assert len(re.findall("Of 4,500 cells.* 2 empty", capsys.readouterr().err)) == 1
     assert_written(tmp_path / "out.zarr", expected)
     assert_sent_once(tmp_path / "log")
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Dask tunes only glibc's allocator")
+def test_a_worker_that_imputes_reuses_freed_memory(client, store, tmp_path):
+    def fresh_pages_for_each_array():
+        import resource
+
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for _ in range(100):
+            np.ones(2**21, np.uint8)
+        return (resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before) / 100
+
+    with warnings.catch_warnings(action="ignore"):
+        assert shell(store, tmp_path / "out.zarr", client.scheduler.address) == 0
+    assert min(client.run(fresh_pages_for_each_array).values()) < 20
 
 
 def test_a_bad_cell_is_named_and_the_old_output_kept(client, cells, tmp_path, capsys):

@@ -16,7 +16,7 @@ from ctpnet.inputs.counts import Verifier
 from ctpnet.inputs.matrices import row_reader, side_by_side
 from ctpnet.model.gene_view import GeneView
 from ctpnet.model.predictor import Prediction, Predictor
-from ctpnet.runtime import choose_device, full_precision
+from ctpnet.runtime import choose_device, full_precision, reuse_freed_memory
 
 if TYPE_CHECKING:
     from ctpnet.model.model import Model
@@ -56,6 +56,7 @@ class Job:
     def predict_in_task(self, cells: slice, stored: sparse.csr_matrix) -> Block:
         """`predict` on one thread, since Dask already runs a task on every core."""
         torch.set_num_threads(1)
+        reuse_freed_memory()
         with full_precision():
             return self.predict(cells, stored)
 
