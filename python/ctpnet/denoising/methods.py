@@ -112,9 +112,7 @@ def fit(
     if method == "native":
         from ctpnet.denoising.native import NativeDenoiser
 
-        native = NativeDenoiser(
-            counts, genes, libraries, keep, seed=seed, device=chosen, **options
-        )
+        native = NativeDenoiser(counts, genes, libraries, keep, seed=seed, device=chosen, **options)
         return Denoised(native.fill, record | native.record)
 
     if method == "saverx":
@@ -130,9 +128,7 @@ def fit(
         from ctpnet.external.scvi import scvi_expression
 
         values = empty_result(len(rows), len(keep))
-        details = scvi_expression(
-            counts[rows], keep, values, seed=seed, device=chosen, **options
-        )
+        details = scvi_expression(counts[rows], keep, values, seed=seed, device=chosen, **options)
         values *= record["library_size"]
 
     def fill(result: np.ndarray, start: int) -> None:
