@@ -161,8 +161,9 @@ def _benchmark(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--methods",
-        help="ctpnet and seurat (default), ctpnet_single, paper, paper_raw, seurat_v3, linear, "
-        "type_mean, own_gene, own_gene_denoised, totalvi, or an .R file with your own function",
+        help="ctpnet and seurat (default), ctpnet_single, paper, paper_raw, paper_saverx, "
+        "paper_scvi, seurat_v3, linear, type_mean, own_gene, own_gene_denoised, totalvi, or an .R "
+        "file with your own function",
         **names,
     )
     parser.add_argument("--test-sets", help="score only these sets", **names)

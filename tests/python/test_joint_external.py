@@ -1,4 +1,4 @@
-"""WNN by real Seurat, and totalVI by real scvi-tools."""
+"""WNN by real Seurat, and totalVI and scVI by real scvi-tools."""
 
 import numpy as np
 import pytest
@@ -61,3 +61,14 @@ def test_the_totalvi_peer_never_sees_the_test_cells_antibodies(tmp_path):
         panel.iloc[::10] = panel.to_numpy()[::10, ::-1]
     np.testing.assert_allclose(*predicted, equal_nan=False)
     np.testing.assert_allclose(predicted[0].mean(axis=1), 0, atol=1e-5)
+
+
+def test_the_papers_recipe_learns_from_scvi(tmp_path):
+    pytest.importorskip("scvi")
+    table = ctpnet.benchmark(
+        paired_cells(120), methods="paper_scvi", epochs=30, folder=tmp_path, device="cpu"
+    )
+    assert set(table["status"]) == {"ok"}, table["error"].iloc[0]
+    assert table.query("cell_type == 'all'")["pearson"].median() > 0.8
+    [saved] = (tmp_path / "models").iterdir()
+    assert ctpnet.load(saved).denoiser == "scvi"

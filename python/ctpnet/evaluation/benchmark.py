@@ -57,10 +57,10 @@ def benchmark(
         "tissue" or "technology" (train on one set, test on another).
     methods
         A list, or a dict from names to methods. Built in are "ctpnet", "ctpnet_single", "paper",
-        "paper_raw", "seurat", "seurat_v3", "totalvi", "linear", "type_mean", "own_gene" and
-        "own_gene_denoised". Your own is a function `(reference, query)` of two AnnData that returns
-        query cells x proteins like `reference.obsm["protein_clr"]`; or an R function, or the path
-        of an .R file that ends in one.
+        "paper_raw", "paper_saverx", "paper_scvi", "seurat", "seurat_v3", "totalvi", "linear",
+        "type_mean", "own_gene" and "own_gene_denoised". Your own is a function `(reference, query)`
+        of two AnnData that returns query cells x proteins like `reference.obsm["protein_clr"]`; or
+        an R function, or the path of an .R file that ends in one.
     folder
         Where predictions and models are kept. A later call reuses those whose data and settings are
         unchanged, so an interrupted run resumes. By default nothing is kept.

@@ -17,10 +17,21 @@ from ctpnet.external.scvi import scvi_session
 from ctpnet.training.recipes import Recipe, choose_recipe
 
 PACKAGE = Path(ctpnet.__file__).parent
+PAPER_DENOISERS = {
+    "paper": "native",
+    "paper_raw": None,
+    "paper_saverx": "saverx",
+    "paper_scvi": "scvi",
+}
 # The code that decides each method's results: an edit to it starts that method afresh.
 DEFAULT_CODE = ("training/*.py", "model/network.py", "model/encoding.py")
 PAPER_CODE = ("training/paper.py",)
-DENOISER_CODE = ("denoising/*.py",)
+DENOISER_CODE: dict[str | None, tuple[str, ...]] = {
+    None: (),
+    "native": ("denoising/*.py",),
+    "saverx": ("external/saverx.py", "external/snippets/saverx.R"),
+    "scvi": ("external/scvi.py",),
+}
 PEER_CODE = ("evaluation/peers.py", "evaluation/task.py")
 SEURAT_CODE = ("external/snippets/anchor_transfer.R", "evaluation/task.py")
 TOTALVI_CODE = ("external/totalvi.py", "evaluation/task.py")
@@ -54,12 +65,19 @@ def choose_methods(
 
 def built_in_methods(steps: int | None = None, epochs: int | None = None) -> dict[str, Method]:
     default = choose_recipe("default", None, "auto", steps, None, ())
-    paper, raw = (choose_recipe("paper", None, how, None, epochs, ()) for how in ("native", None))
+    papers = {
+        name: choose_recipe("paper", None, denoiser, None, epochs, ())
+        for name, denoiser in PAPER_DENOISERS.items()
+    }
     return {
         "ctpnet": _network(default, DEFAULT_CODE, pools=True, seeded=True),
         "ctpnet_single": _network(default, DEFAULT_CODE, pools=False, seeded=True),
-        "paper": _network(paper, PAPER_CODE + DENOISER_CODE, pools=True, seeded=False),
-        "paper_raw": _network(raw, PAPER_CODE, pools=True, seeded=False),
+        **{
+            name: _network(
+                recipe, PAPER_CODE + DENOISER_CODE[recipe.denoiser], pools=True, seeded=False
+            )
+            for name, recipe in papers.items()
+        },
         "seurat": Method(partial(peers.run_seurat, "current"), partial(_load_seurat, "current")),
         "seurat_v3": Method(partial(peers.run_seurat, "v3"), partial(_load_seurat, "v3")),
         "totalvi": Method(partial(peers.run_totalvi, epochs), partial(_load_totalvi, epochs)),
@@ -70,7 +88,7 @@ def built_in_methods(steps: int | None = None, epochs: int | None = None) -> dic
         ),
         "own_gene_denoised": Method(
             partial(peers.run_own_gene, True),
-            partial(_settings, "own, denoised", PEER_CODE + DENOISER_CODE),
+            partial(_settings, "own, denoised", PEER_CODE + DENOISER_CODE["native"]),
         ),
     }
 
