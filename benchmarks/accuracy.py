@@ -199,7 +199,7 @@ def main() -> None:
         "--epochs", type=int, help="shorten the paper's recipe and totalVI, for a trial"
     )
     parser.add_argument("--tables", action="store_true", help="run nothing")
-    parser.add_argument("--plots", action="store_true", help="also write results.csv and plots")
+    parser.add_argument("--plots", action="store_true", help="with --tables, redraw the plots too")
     given = parser.parse_args()
     if not given.tables:
         if "CTPNET_DATA" not in os.environ:
@@ -210,7 +210,7 @@ def main() -> None:
         parser.error(f"{given.results} holds no results.")
     table = score_runs(runs)
     print_tables(runs, table)
-    if given.plots:
+    if given.plots or not given.tables:  # Each part wrote only its own results.
         write_results(given.results, table, runs)
 
 

@@ -104,9 +104,13 @@ def evaluate(data: str, output: str | None, model: str | None, **options: Any) -
 
 
 def benchmark(data: list[str], output: str, **options: Any) -> None:
-    from ctpnet.evaluation.results import benchmark_files
+    from ctpnet.evaluation.benchmark import benchmark as run_benchmark
+    from ctpnet.evaluation.results import describe_results
 
-    print(benchmark_files(data, Path(output).expanduser(), **_with_antibody_options(options)))
+    folder = Path(output).expanduser()
+    check_output(folder / "results.csv" if folder.is_dir() else folder, inputs=data)
+    table = run_benchmark(data, folder=folder, **_with_antibody_options(options))
+    print(describe_results(folder, table))
     _say(f"Wrote the results to {output}.")
 
 

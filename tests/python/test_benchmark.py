@@ -269,8 +269,17 @@ def test_the_command_writes_a_table_and_plots(marrow, tmp_path, capsys):
     command = ["benchmark", str(tmp_path / "marrow.h5ad"), "-o", str(out)]
     assert main([*command, "--methods", "linear,type_mean"]) == 0
     assert "linear against each peer" in capsys.readouterr().out
-    assert {path.name for path in out.glob("*.png")} == {"marrow-scores.png", "marrow-holdout.png"}
+    plots = {path.name for path in out.glob("*.png")}
+    assert plots == {"marrow-scores.png", "marrow-holdout.png", "marrow-types.png"}
     table = pd.read_csv(out / "results.csv")
     points = ctpnet.pl.benchmark_types(table, method="linear", peer="type_mean").collections[0]
     in_t = table.query("cell_type == 'T' and method == 'linear'").sort_values("protein")
     np.testing.assert_allclose(points.get_offsets()[:, 1], in_t["pearson"])
+
+
+def test_python_writes_the_table_that_it_returns(marrow, tmp_path):
+    pytest.importorskip("matplotlib").use("agg")
+    table = ctpnet.benchmark({"marrow": marrow}, methods=regression, folder=tmp_path)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "results.csv")["pearson"], table["pearson"])
+    plots = {path.name for path in tmp_path.glob("*.png")}
+    assert plots == {"marrow-scores.png", "marrow-holdout.png"}

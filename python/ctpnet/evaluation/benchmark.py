@@ -12,6 +12,7 @@ import pandas as pd
 from ctpnet.errors import InputError, require_choice, whole_number
 from ctpnet.evaluation.cohorts import open_cohorts
 from ctpnet.evaluation.methods import choose_methods
+from ctpnet.evaluation.results import write_results
 from ctpnet.evaluation.runs import Runner, load_runs
 from ctpnet.evaluation.scenarios import SCENARIOS, Design
 from ctpnet.evaluation.tables import head_to_head, score_runs, summarize
@@ -62,8 +63,9 @@ def benchmark(
         of two AnnData that returns query cells x proteins like `reference.obsm["protein_clr"]`; or
         an R function, or the path of an .R file that ends in one.
     folder
-        Where predictions and models are kept. A later call reuses those whose data and settings are
-        unchanged, so an interrupted run resumes. By default nothing is kept.
+        Gets the table as results.csv, the plots, and all predictions and models. A later call
+        reuses those whose data and settings are unchanged, so an interrupted run resumes. By
+        default nothing is kept.
     seeds
         "ctpnet" and "ctpnet_single" are run for each; other methods once.
     test_sets
@@ -144,14 +146,17 @@ def benchmark(
             if experiment.takes_pools in (None, method.pools)
             for seed in (repeats if method.seeded else [0])
         ]
-        folder = folder or resources.enter_context(tempfile.TemporaryDirectory(prefix="ctpnet-"))
-        runner, runs = Runner(Path(folder).expanduser(), device), []
+        home = folder or resources.enter_context(tempfile.TemporaryDirectory(prefix="ctpnet-"))
+        runner, runs = Runner(Path(home).expanduser(), device), []
         bar = resources.enter_context(progress(len(jobs), "Benchmark", "runs"))
         for experiment, name, method, seed in jobs:
             bar.set_postfix_str(f"{experiment.scenario}, {experiment.cohort.name}, {name}", False)
             runs.append(runner.run(experiment, name, method, seed))
             bar.update()
-    return score_runs(runs)
+    table = score_runs(runs)
+    if folder:
+        write_results(Path(folder).expanduser(), table, runs)
+    return table
 
 
 def _by_set(

@@ -9,10 +9,9 @@ import pandas as pd
 
 from ctpnet import pl
 from ctpnet.errors import warn
-from ctpnet.evaluation.benchmark import benchmark
 from ctpnet.evaluation.runs import Run, load_runs
-from ctpnet.evaluation.tables import GROUPS, head_to_head, summarize
-from ctpnet.outputs.atomic import atomic_path, check_output
+from ctpnet.evaluation.tables import ALL_CELLS, GROUPS, head_to_head, summarize
+from ctpnet.outputs.atomic import atomic_path
 from ctpnet.outputs.writers import write_table
 from ctpnet.pl.canvas import pyplot
 
@@ -22,13 +21,10 @@ if TYPE_CHECKING:
 SHOWN = [*GROUPS, "proteins", "predicted", "pearson", "pearson_within", "seconds", "peak_memory_mb"]
 
 
-def benchmark_files(data: list[str], folder: Path, **options: Any) -> str:
-    """Run a benchmark into a folder, add its table and its plots, and describe it."""
-    check_output(folder / "results.csv" if folder.is_dir() else folder, inputs=data)
-    table = benchmark(data, folder=folder, **options)
+def describe_results(folder: Path, table: pd.DataFrame) -> str:
+    """The summary of a benchmark's table, and its first method against the others."""
     asked = set(table[[*GROUPS, "seed"]].itertuples(index=False, name=None))
     runs = [run for run in load_runs(folder) if tuple(run.identity.values()) in asked]
-    write_results(folder, table, runs)
     text: dict[str, Any] = {"index": False, "na_rep": "-", "float_format": "{:.3f}".format}
     summary = summarize(table)[SHOWN].round({"seconds": 1}).astype({"seconds": str})
     summary["peak_memory_mb"] = summary["peak_memory_mb"].round().astype("Int64")
@@ -41,7 +37,7 @@ def benchmark_files(data: list[str], folder: Path, **options: Any) -> str:
 
 
 def write_results(folder: Path, table: pd.DataFrame, runs: list[Run]) -> None:
-    """Write results.csv, and for each set a heatmap and the holdout's scatter plots."""
+    """Write results.csv, and for each set a heatmap and the holdout's plots."""
     write_table(folder / "results.csv", table)
     if find_spec("matplotlib") is None:
         warn("No plots were drawn. They need matplotlib: `python -m pip install matplotlib`.")
@@ -57,6 +53,17 @@ def write_results(folder: Path, table: pd.DataFrame, runs: list[Run]) -> None:
         ]
         if holdout:
             _save(pl.benchmark_scatter(holdout), folder / f"{stem}-holdout.png")
+        if len(methods := [run.method for run in holdout]) > 1 and _has_types(table, name):
+            ours = "ctpnet" if "ctpnet" in methods else methods[0]
+            peers = [method for method in methods if method != ours]
+            peer = "seurat" if "seurat" in peers else peers[0]
+            figure = pl.benchmark_types(table, name, method=ours, peer=peer).figure
+            _save(figure, folder / f"{stem}-types.png")
+
+
+def _has_types(table: pd.DataFrame, name: str) -> bool:
+    holdout = table[(table["scenario"] == "holdout") & (table["set"] == name)]
+    return bool((holdout["cell_type"] != ALL_CELLS).any())
 
 
 def _save(figure: "Figure | Any", path: Path) -> None:

@@ -8,7 +8,7 @@ from ctpnet.errors import InputError, require_choice, whole_number
 from ctpnet.model.model import Model
 from ctpnet.model.network import PAPER_LAYOUT, Layout
 
-MOST_GENES, SHORT_GENE_LIST = 4000, 640
+MOST_GENES, SHORT_GENE_LIST = 4000, 1500
 
 
 @dataclass(frozen=True)
