@@ -30,6 +30,8 @@ class ComponentAdam(torch.optim.Adam):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        if self._weights.grad is None:
+            return
         self._move.grad = self._basis.T @ self._weights.grad
         super().step()
         self._weights.addmm_(self._basis, self._move)
